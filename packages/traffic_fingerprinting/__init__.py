@@ -1,0 +1,1 @@
+"""Website fingerprinting from packet sizes: capture -> trace -> defense -> attack -> verdict."""

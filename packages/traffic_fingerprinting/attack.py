@@ -1,0 +1,91 @@
+"""What all attacks share: they remember the kind of trace they learned, and refuse others."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from forensic_core.errors import NotApplicable, UserError
+from forensic_core.estimator import Classifier
+from traffic_fingerprinting.traces import TraceSet
+
+# How far outside the training range the outgoing share must lie to count as plainly reversed.
+_REVERSAL_MARGIN = 0.1
+
+
+@dataclass(kw_only=True)
+class Attack(Classifier[TraceSet]):
+    """A classifier of traces. Subclasses write `_fit` and `_scores`, and see no empty trace."""
+
+    needs_sizes: ClassVar[bool] = False
+    needs_times: ClassVar[bool] = False
+    uses_times: ClassVar[bool] = False  # optional, but once learned they must be there
+
+    @abstractmethod
+    def _fit(self, traces: TraceSet, targets: np.ndarray) -> None:
+        """Learn from traces whose classes are `self.classes_[targets]`."""
+
+    @abstractmethod
+    def _scores(self, traces: TraceSet) -> np.ndarray:
+        """Non-negative scores, (n, classes), on any scale. A row of zeros abstains."""
+
+    def fit(self, inputs: TraceSet, labels: ArrayLike) -> Self:
+        if self.needs_sizes and not inputs.has_sizes:
+            raise NotApplicable("needs packet sizes, and these traces hold directions only")
+        if self.needs_times and not inputs.has_times:
+            raise NotApplicable("needs packet times, and these traces have none")
+        labels = np.asarray(labels, dtype=str)
+        if len(labels) != len(inputs):
+            raise UserError(f"{len(inputs)} traces came with {len(labels)} labels.")
+        traces = inputs.without_empty()
+        self.classes_, targets = np.unique(labels[inputs.lengths > 0], return_inverse=True)
+        if len(self.classes_) < 2:
+            raise UserError("Training needs traces with packets from at least two sites.")
+        self.unit_ = traces.unit
+        self.resolution_ = traces.resolution
+        self.has_times_ = traces.has_times and (self.uses_times or self.needs_times)
+        self.outgoing_range_ = np.quantile(_outgoing_share(traces), [0.02, 0.98]).tolist()
+        self._fit(self._as_learned(traces), targets)
+        return self
+
+    def predict_proba(self, inputs: TraceSet) -> np.ndarray:
+        """Class probabilities, (n, classes). An empty trace abstains."""
+        scores = np.zeros((len(inputs), len(self.classes_)))
+        traces = inputs.without_empty()
+        if len(traces):
+            self._check(traces)
+            scores[inputs.lengths > 0] = self._scores(self._as_learned(traces))
+        totals = scores.sum(axis=1, keepdims=True)
+        return np.divide(scores, totals, out=scores, where=totals > 0)
+
+    def _as_learned(self, traces: TraceSet) -> TraceSet:
+        """Hide whatever detail the training traces lacked."""
+        traces = traces.binned(self.resolution_)
+        return traces if self.has_times_ else replace(traces, times=None)
+
+    def _check(self, traces: TraceSet) -> None:
+        if traces.unit != self.unit_:
+            raise UserError(
+                f"The model learned {self.unit_} sizes, but these traces hold {traces.unit} "
+                "sizes. Train a model on traces of this kind."
+            )
+        if self.has_times_ and not traces.has_times:
+            raise UserError(
+                "The model learned packet times, but these traces have none. "
+                "Train a model on traces of this kind."
+            )
+        low, high = self.outgoing_range_
+        share = float(np.median(_outgoing_share(traces)))
+        strays, mirror_strays = (max(low - x, x - high, 0) for x in (share, 1 - share))
+        if strays > _REVERSAL_MARGIN > 2 * mirror_strays:
+            raise UserError(
+                f"The direction looks reversed: {share:.0%} of this traffic is outgoing, against "
+                f"{low:.0%} to {high:.0%} in training. Positive sizes must mean client to server: "
+                "flip the signs, or name the other end as the client."
+            )
+
+
+def _outgoing_share(traces: TraceSet) -> np.ndarray:
+    return traces.sums(np.maximum(traces.sizes, 0)) / traces.sums(np.abs(traces.sizes))

@@ -1,0 +1,30 @@
+"""Probabilistic dummy packets (Zhuo et al., IEEE TIFS 2018)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from traffic_fingerprinting.defenses._probabilistic import ProbabilisticDefense
+from traffic_fingerprinting.traces import Trace, Unit
+
+
+@dataclass(kw_only=True)
+class Dummies(ProbabilisticDefense):
+    """Before each packet, with some probability, send one of random size and direction."""
+
+    version: ClassVar[int] = 1
+
+    def _defend(
+        self, trace: Trace, unit: Unit, rng: np.random.Generator
+    ) -> tuple[Trace, np.ndarray]:
+        before = np.flatnonzero(rng.random(len(trace.sizes)) < self.probability)
+        largest = 1 if unit == "cell" else self.mtu
+        dummies = rng.choice([-1, 1], len(before)) * rng.integers(1, largest + 1, len(before))
+        times = trace.times
+        if times is not None:
+            # Anywhere in the gap: sharing the real packet's time would mark it as a dummy.
+            earliest = times[np.maximum(before - 1, 0)]
+            times = np.insert(times, before, rng.uniform(earliest, times[before]))
+        real = np.insert(np.ones(len(trace.sizes), bool), before, False)
+        return Trace(np.insert(trace.sizes, before, dummies), times), real

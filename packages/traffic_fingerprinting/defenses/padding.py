@@ -1,0 +1,25 @@
+"""Probabilistic MTU padding (Zhuo et al., IEEE TIFS 2018)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from traffic_fingerprinting.defenses._probabilistic import ProbabilisticDefense
+from traffic_fingerprinting.traces import Trace, Unit
+
+
+@dataclass(kw_only=True)
+class Padding(ProbabilisticDefense):
+    """Pad each packet to the MTU with some probability. Larger packets stay as they are."""
+
+    version: ClassVar[int] = 1
+    needs_sizes: ClassVar[bool] = True
+
+    def _defend(
+        self, trace: Trace, unit: Unit, rng: np.random.Generator
+    ) -> tuple[Trace, np.ndarray]:
+        count = len(trace.sizes)
+        padded = (rng.random(count) < self.probability) & (np.abs(trace.sizes) < self.mtu)
+        sizes = np.where(padded, np.sign(trace.sizes) * self.mtu, trace.sizes)
+        return Trace(sizes, trace.times), np.ones(count, bool)

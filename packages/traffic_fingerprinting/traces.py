@@ -1,0 +1,174 @@
+"""Traces as flat arrays with offsets. Positive sizes are outgoing (client to server)."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from forensic_core import cache
+from forensic_core.errors import UserError
+
+Unit = Literal["payload", "frame", "record", "cell"]
+
+
+class Trace(NamedTuple):
+    """One page load: signed sizes (never 0) and, where known, seconds in rising order."""
+
+    sizes: np.ndarray
+    times: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class TraceSet:
+    """Many traces. Trace i is `sizes[offsets[i]:offsets[i + 1]]`, and may be empty."""
+
+    sizes: np.ndarray  # (packets,) int32, in bytes, or +-1 for cells
+    times: np.ndarray | None  # (packets,) float64, seconds from each trace's first packet
+    offsets: np.ndarray  # (n + 1,) int64
+    unit: Unit
+    labels: np.ndarray  # (n,) str: the site, UNMONITORED, or "" where unknown
+    names: np.ndarray  # (n,) str: where each trace came from
+    resolution: int = 1  # sizes are the middles of bins this many bytes wide
+
+    @classmethod
+    def from_traces(
+        cls,
+        traces: Iterable[Trace],
+        *,
+        unit: Unit = "payload",
+        labels: ArrayLike | None = None,
+        names: ArrayLike | None = None,
+        resolution: int = 1,
+    ) -> Self:
+        """Pack traces. Labels default to unknown, and names to each trace's position."""
+        traces = list(traces)
+        count = len(traces)
+        labels = np.asarray([""] * count if labels is None else labels, dtype=str)
+        names = np.asarray(range(count) if names is None else names, dtype=str)
+        if not len(labels) == len(names) == count:
+            raise UserError(f"{count} traces came with {len(labels)} labels, {len(names)} names.")
+        if any(times is not None and len(times) != len(sizes) for sizes, times in traces):
+            raise UserError("A trace needs one time for each size, or no times at all.")
+        return cls(
+            sizes=_join([trace.sizes for trace in traces], np.int32),
+            times=_join_times(traces),
+            offsets=_offsets([len(trace.sizes) for trace in traces]),
+            unit=unit,
+            labels=labels,
+            names=names,
+            resolution=resolution,
+        )
+
+    @classmethod
+    def concatenate(cls, sets: Sequence["TraceSet"]) -> Self:
+        """Join sets of one kind. A set without packets goes with any kind."""
+        filled = [part for part in sets if part.sizes.size] or sets[:1]
+        for part in filled:
+            if part.kind != filled[0].kind:
+                raise UserError(
+                    f"{filled[0].names[0]} holds {filled[0].kind} but {part.names[0]} holds "
+                    f"{part.kind}. Keep one kind of trace in a set."
+                )
+        return cls(
+            sizes=_join([part.sizes for part in sets], np.int32),
+            times=_join_times([Trace(part.sizes, part.times) for part in sets]),
+            offsets=_offsets(np.concatenate([part.lengths for part in sets])),
+            unit=filled[0].unit,
+            labels=np.concatenate([part.labels for part in sets]),
+            names=np.concatenate([part.names for part in sets]),
+            resolution=filled[0].resolution,
+        )
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> Trace:
+        index = range(len(self))[index]
+        span = slice(self.offsets[index], self.offsets[index + 1])
+        return Trace(self.sizes[span], None if self.times is None else self.times[span])
+
+    def __iter__(self) -> Iterator[Trace]:
+        return (self[index] for index in range(len(self)))
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """Packets in each trace, (n,)."""
+        return np.diff(self.offsets)
+
+    @property
+    def has_times(self) -> bool:
+        return self.times is not None
+
+    @property
+    def has_sizes(self) -> bool:
+        """Cells are all of one size, so they show direction alone."""
+        return self.unit != "cell"
+
+    @property
+    def kind(self) -> str:
+        """What the set holds, in words."""
+        bins = f" in {self.resolution}-byte bins" if self.resolution > 1 else ""
+        return f"{self.unit} sizes{bins} {'with' if self.has_times else 'without'} times"
+
+    def take(self, indices: ArrayLike) -> Self:
+        """The traces at these positions, or under this boolean mask."""
+        wanted = np.asarray(indices)
+        rows = np.arange(len(self))[wanted if wanted.size else []]
+        spans = [slice(self.offsets[row], self.offsets[row + 1]) for row in rows]
+        times = self.times
+        return replace(
+            self,
+            sizes=_join([self.sizes[span] for span in spans], np.int32),
+            times=None if times is None else _join([times[span] for span in spans], np.float64),
+            offsets=_offsets(self.lengths[rows]),
+            labels=self.labels[rows],
+            names=self.names[rows],
+        )
+
+    def without_empty(self) -> Self:
+        return self if self.lengths.all() else self.take(self.lengths > 0)
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Add up one value a packet, (packets,), within each trace, giving (n,) float64."""
+        totals = np.zeros(len(self))
+        filled = self.lengths > 0
+        totals[filled] = np.add.reduceat(values, self.offsets[:-1][filled], dtype=np.float64)
+        return totals
+
+    def head(self, values: np.ndarray, length: int) -> np.ndarray:
+        """One value a packet as an (n, length) float32 matrix, cut or padded with zeros."""
+        matrix = np.zeros((len(self), length), np.float32)
+        counts = np.minimum(self.lengths, length)
+        for row, start, count in zip(matrix, self.offsets, counts, strict=False):
+            row[:count] = values[start : start + count]
+        return matrix
+
+    def binned(self, resolution: int) -> Self:
+        """Move each size to the middle of its bin, with edges as in Zhuo's code."""
+        if resolution == 1:
+            return self
+        sizes = -(-self.sizes // resolution * resolution + resolution // 2)
+        return replace(self, sizes=sizes, resolution=resolution)
+
+    def digest(self) -> str:
+        """A fingerprint of the packets and labels, for cache keys."""
+        times = np.empty(0) if self.times is None else self.times
+        return cache.key(self.kind, self.sizes, times, self.offsets, self.labels.tolist())
+
+
+def _join(parts: Sequence[np.ndarray], dtype: type) -> np.ndarray:
+    return np.concatenate([np.empty(0, dtype), *parts], dtype=dtype, casting="unsafe")
+
+
+def _join_times(traces: Sequence[Trace]) -> np.ndarray | None:
+    filled = [trace for trace in traces if len(trace.sizes)] or traces[:1]
+    times = [trace.times for trace in filled if trace.times is not None]
+    if times and len(times) < len(filled):
+        raise UserError("Some traces have times and some have none. Keep one kind in a set.")
+    return _join(times, np.float64) if times else None
+
+
+def _offsets(lengths: ArrayLike) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
