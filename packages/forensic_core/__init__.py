@@ -1,0 +1,1 @@
+"""What both halves share: methods, predictions, evaluation, storage and tracking."""

@@ -1,0 +1,35 @@
+"""Scores for both halves.
+
+Each score is a flat dictionary: `x`, its 95 % interval `x_low` and `x_high`, and sample sizes.
+`groups` names each row's source photo or visit, so that intervals resample those whole.
+"""
+
+from forensic_core.evaluation.closed import average_precision, closed_world, confusion_matrix
+from forensic_core.evaluation.estimation import estimate, estimation_error
+from forensic_core.evaluation.intervals import Metrics, bootstrap, prefixed, rate
+from forensic_core.evaluation.meta_classes import merge
+from forensic_core.evaluation.open import (
+    bayesian_detection_rate,
+    monitored_confidence,
+    open_world,
+    precision_recall,
+    threshold_at,
+)
+
+__all__ = [
+    "Metrics",
+    "average_precision",
+    "bayesian_detection_rate",
+    "bootstrap",
+    "closed_world",
+    "confusion_matrix",
+    "estimate",
+    "estimation_error",
+    "merge",
+    "monitored_confidence",
+    "open_world",
+    "precision_recall",
+    "prefixed",
+    "rate",
+    "threshold_at",
+]

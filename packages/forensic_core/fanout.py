@@ -1,0 +1,68 @@
+"""Independent jobs, run on this machine's cores or on a Dask cluster."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from forensic_core.errors import UserError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+CONNECT_SECONDS = 10
+
+_on_cluster: ContextVar[bool] = ContextVar("on_cluster", default=False)
+
+
+def fan_out(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int = -1
+) -> Iterator[Result]:
+    """`map(function, items)`, in order and lazily, by `workers` processes (-1: one a core).
+
+    On a cluster, `function` must find its files at the same absolute paths as here.
+    """
+    if not _on_cluster.get() and (workers == 1 or (isinstance(items, Sized) and len(items) < 2)):
+        yield from map(function, items)
+        return
+
+    from joblib import Parallel, delayed
+
+    parallel = Parallel(-1 if _on_cluster.get() else workers, return_as="generator")
+    results = parallel(delayed(function)(item) for item in items)
+    try:
+        for result in results:  # noqa: UP028 (`yield from` would close it outside the filter)
+            yield result
+    finally:
+        with warnings.catch_warnings(action="ignore"):  # joblib warns of cancelled jobs
+            results.close()
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[None]:
+    """Send every `fan_out` inside to the Dask scheduler at `address`; with None, stay local."""
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise UserError(
+            "A cluster needs Dask: install Telltrace with its `cluster` extra."
+        ) from error
+    from joblib import parallel_config
+
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"No Dask scheduler answers at {address}. Give the address that "
+            "`dask scheduler` prints, such as tcp://127.0.0.1:8786."
+        ) from error
+    token = _on_cluster.set(True)
+    try:
+        # A queueing system may take long to start the first worker.
+        with client, parallel_config("dask", wait_for_workers_timeout=24 * 3600):
+            yield
+    finally:
+        _on_cluster.reset(token)

@@ -1,0 +1,145 @@
+"""The one training loop, for every network in the project."""
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from forensic_core import progress
+from forensic_core.errors import UserError
+from forensic_core.files import atomic
+
+#: The network's input, then whatever the loss takes after the network's output.
+Batch = tuple[Tensor | np.ndarray, ...]
+Loss = Callable[..., Tensor]
+
+
+def device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch inside the block, and leave the caller's random state as it was."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        yield
+
+
+@dataclass
+class _History:
+    curves: list[dict[str, float]] = field(default_factory=list)
+    best_loss: float = math.inf
+    best_epoch: int = 0
+    best_weights: dict[str, Tensor] | None = None
+
+
+def train(
+    network: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    *,
+    batches: Callable[[np.random.Generator], Iterable[Batch]],
+    epochs: int,
+    loss: Loss = nn.functional.cross_entropy,
+    validation: Callable[[], Iterable[Batch]] | None = None,
+    rate: Callable[[int], float] | None = None,
+    patience: int | None = None,
+    checkpoint: Path | None = None,
+    seed: int = 0,
+) -> list[dict[str, float]]:
+    """Train in place, and return each epoch's losses.
+
+    `batches` gives one epoch from a generator seeded for it, and `rate` an epoch's learning rate.
+    With `validation`, the weights with the lowest validation loss are kept, and training stops
+    after `patience` epochs without a lower one. With `checkpoint`, an interrupted run goes on
+    from its last finished epoch, to the same weights as one that was never interrupted.
+    """
+    network.to(device())
+    history = _restore(checkpoint, network, optimizer)
+    for epoch, point in enumerate(history.curves):
+        progress.record(epoch, **point)
+
+    for epoch in progress.track(range(len(history.curves), epochs), "Training"):
+        if validation and patience is not None and epoch - history.best_epoch > patience:
+            break
+        if rate:
+            for group in optimizer.param_groups:
+                group["lr"] = rate(epoch)
+        rng = np.random.default_rng([seed, epoch])
+        with seeded(int(rng.integers(2**62))):
+            point = {"train_loss": _mean_loss(network.train(), batches(rng), loss, optimizer)}
+        if validation:
+            with torch.no_grad():
+                point["validation_loss"] = _mean_loss(network.eval(), validation(), loss)
+            if point["validation_loss"] < history.best_loss:
+                history.best_loss, history.best_epoch = point["validation_loss"], epoch
+                history.best_weights = copy.deepcopy(network.state_dict())
+        history.curves.append(point)
+        progress.record(epoch, **point)
+        if checkpoint:
+            state = (network.state_dict(), optimizer.state_dict(), vars(history))
+            with atomic(checkpoint) as draft, draft.open("wb") as file:
+                torch.save(state, file)
+
+    if history.best_weights is not None:
+        network.load_state_dict(history.best_weights)
+    network.eval()
+    return history.curves
+
+
+def outputs(network: nn.Module, inputs: Iterable[Tensor | np.ndarray]) -> np.ndarray:
+    """The network's outputs for some batches of inputs, end to end."""
+    network.to(device()).eval()
+    with torch.inference_mode():
+        return np.concatenate([network(_on_device(batch)).cpu().numpy() for batch in inputs])
+
+
+def export_weights(network: nn.Module) -> dict[str, np.ndarray]:
+    return {name: value.cpu().numpy().copy() for name, value in network.state_dict().items()}
+
+
+def import_weights(network: nn.Module, weights: dict[str, np.ndarray]) -> nn.Module:
+    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    return network.eval()
+
+
+def _on_device(values: Tensor | np.ndarray) -> Tensor:
+    return torch.as_tensor(values, device=device())
+
+
+def _mean_loss(
+    network: nn.Module,
+    batches: Iterable[Batch],
+    loss: Loss,
+    optimizer: torch.optim.Optimizer | None = None,
+) -> float:
+    total, count = 0.0, 0
+    for batch in batches:
+        inputs, *targets = map(_on_device, batch)
+        value = loss(network(inputs), *targets)
+        if optimizer:
+            optimizer.zero_grad()
+            value.backward()
+            optimizer.step()
+        total += value.item() * len(inputs)
+        count += len(inputs)
+    if not count:
+        raise UserError("There are too few examples to train or validate on. Give more data.")
+    return total / count
+
+
+def _restore(path: Path | None, network: nn.Module, optimizer: torch.optim.Optimizer) -> _History:
+    if path is None or not path.exists():
+        return _History()
+    state: tuple[Any, ...] = torch.load(path, map_location=device(), weights_only=True)
+    weights, moments, history = state
+    network.load_state_dict(weights)
+    optimizer.load_state_dict(moments)
+    return _History(**history)

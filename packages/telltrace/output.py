@@ -1,0 +1,86 @@
+"""Options and printing that the commands share."""
+
+import csv
+import json
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from forensic_core.text import for_csv, for_terminal
+
+Row = Mapping[str, Any]
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+
+
+FormatOption = Annotated[
+    Format, typer.Option(case_sensitive=False, help="json prints one object a line.")
+]
+ClusterOption = Annotated[
+    str | None,
+    typer.Option(
+        "--cluster", metavar="ADDRESS", help="A Dask scheduler whose workers see the same files."
+    ),
+]
+
+
+def print_rows(
+    rows: Iterable[Row],
+    format: Format,
+    columns: Sequence[str],
+    summarise: Callable[[Row], Row] = dict,
+) -> int:
+    """Print rows, and return how many of them hold an `error`.
+
+    JSON gives each row whole and CSV its `columns`, with nested values as JSON; both print a row
+    as soon as it comes. The table shows the `columns` of `summarise(row)`.
+    """
+    failures = 0
+    kept = []
+    if format is Format.csv:
+        writer = csv.DictWriter(sys.stdout, [*columns, "error"], lineterminator="\n")
+        writer.writeheader()
+    for row in rows:
+        failures += "error" in row
+        if format is Format.json:
+            print(json.dumps(row), flush=True)
+        elif format is Format.csv:
+            writer.writerow({name: _csv_cell(row.get(name)) for name in writer.fieldnames})
+            sys.stdout.flush()
+        else:
+            kept.append(row if "error" in row else summarise(row))
+    if kept:
+        _print_table(kept, [*columns, "error"])
+    return failures
+
+
+def _csv_cell(value: Any) -> object:
+    if isinstance(value, dict | list | tuple):
+        return json.dumps(value)
+    return for_csv(for_terminal(value)) if isinstance(value, str) else value
+
+
+def _print_table(rows: Sequence[Row], columns: Sequence[str]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    used = [name for name in columns if any(row.get(name) is not None for row in rows)]
+    table = Table(*(Column(name, overflow="fold") for name in used), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(_table_cell(row.get(name)) for name in used))
+    # In a pipe or a file, a row stays on one line.
+    width = None if sys.stdout.isatty() else 10_000
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+
+
+def _table_cell(value: Any) -> str:
+    if value is None:
+        return ""
+    return f"{value:.3g}" if isinstance(value, float) else for_terminal(str(value))

@@ -1,0 +1,54 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+pytest.register_assert_rewrite("conformance")
+
+
+def pytest_configure(config):
+    """Keep the tests out of the user's cache, runs and tracking server."""
+    home = Path(tempfile.mkdtemp(prefix="telltrace-tests-"))
+    config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
+    os.environ["TELLTRACE_CACHE"] = str(home / "cache")
+    os.environ["TELLTRACE_RUNS"] = str(home / "runs")
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real data sets."""
+    folder = os.environ.get("TELLTRACE_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("needs real data: set TELLTRACE_DATA")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """Saved samples of each stored format, which every later release must open."""
+    return Path(__file__).with_name("samples")
+
+
+@pytest.fixture
+def browser():
+    """Real Chromium, through Playwright."""
+    chromium = shutil.which("chromium")
+    if chromium is None:
+        pytest.skip("needs Chromium: apt-get install chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
