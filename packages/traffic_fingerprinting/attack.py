@@ -1,12 +1,15 @@
 """What all attacks share: they remember the kind of trace they learned, and refuse others."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from forensic_core import cache
 from forensic_core.errors import NotApplicable, UserError
 from forensic_core.estimator import Classifier
 from traffic_fingerprinting.traces import TraceSet
@@ -59,6 +62,19 @@ class Attack(Classifier[TraceSet]):
             scores[inputs.lengths > 0] = self._scores(self._as_learned(traces))
         totals = scores.sum(axis=1, keepdims=True)
         return np.divide(scores, totals, out=scores, where=totals > 0)
+
+    def fit_key(self, traces: TraceSet) -> str:
+        """A cache key for what this attack would learn from these labelled traces."""
+        return cache.key(type(self).__name__, self.version, self.get_params(), traces.digest())
+
+    @contextmanager
+    def trusting_direction(self) -> Iterator[None]:
+        """Accept any balance of directions, for traces known to share the training signs."""
+        learned, self.outgoing_range_ = self.outgoing_range_, [0.0, 1.0]
+        try:
+            yield
+        finally:
+            self.outgoing_range_ = learned
 
     def _as_learned(self, traces: TraceSet) -> TraceSet:
         """Hide whatever detail the training traces lacked."""

@@ -1,0 +1,118 @@
+"""Which traces of each set are for training and which for testing."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from forensic_core.errors import NotApplicable, UserError, unknown
+from forensic_core.predictions import UNMONITORED
+from traffic_fingerprinting.datasets.loading import LAB_SETS, load, round_dates
+from traffic_fingerprinting.datasets.splitting import (
+    Split,
+    as_unmonitored,
+    folds,
+    held_out,
+    published_test,
+    visit_numbers,
+)
+from traffic_fingerprinting.formats.naming import natural_key
+from traffic_fingerprinting.traces import TraceSet
+
+Source = str | Path
+
+FOLDS = 10
+_FIRST_TEST_VISIT = {"ssh79": 4, "https25": 20} | dict.fromkeys(LAB_SETS, 14)
+_TEST_SHARE = {"wang14": 0.1}
+_DEFAULT_TEST_SHARE = 0.3
+_NOVEMBER = "1811"
+
+
+def splits(source: Source, protocol: str = "closed", seed: int = 0) -> list[Split]:
+    """The splits of a named set or a `Path`, without empty traces: ten for `folds`, else one."""
+    if protocol not in _PROTOCOLS:
+        raise unknown("split", protocol, _PROTOCOLS)
+    traces = load(source).without_empty()
+    if len(unlabelled := traces.names[traces.labels == ""]):
+        raise UserError(
+            f"The site of {unlabelled[0]} is unknown. Use one folder for each site, "
+            "or name files <site>-<visit>."
+        )
+    return _PROTOCOLS[protocol](traces, source, seed)
+
+
+def _closed(traces: TraceSet, source: Source, seed: int) -> list[Split]:
+    traces = traces.take(traces.labels != UNMONITORED)
+    if source == "doh750":
+        traces = traces.take((traces.labels.astype(int) < 200) & (visit_numbers(traces) < 17 + 14))
+    return [Split.of(traces, _tested(traces, source, seed))]
+
+
+def _tested(traces: TraceSet, source: Source, seed: int) -> np.ndarray:
+    """The test mask among monitored traces."""
+    name = source if isinstance(source, str) else ""
+    if name == "doh750":
+        return visit_numbers(traces) >= 17
+    if name == "ssh79":  # by name, since a visit is missing
+        return np.char.endswith(traces.names, f"-{_FIRST_TEST_VISIT[name]}")
+    if name in _FIRST_TEST_VISIT:
+        return visit_numbers(traces) >= _FIRST_TEST_VISIT[name]
+    if (published := published_test(traces)) is not None:
+        return published
+    return held_out(traces, _TEST_SHARE.get(name, _DEFAULT_TEST_SHARE), seed)
+
+
+def _folds(traces: TraceSet, source: Source, seed: int) -> list[Split]:
+    traces = traces.take(traces.labels != UNMONITORED)
+    if source == "doh750":
+        sites = traces.labels[visit_numbers(traces) == 59][:700]
+        traces = traces.take(np.isin(traces.labels, sites) & (visit_numbers(traces) < 60))
+    return folds(traces, FOLDS, seed)
+
+
+def _staleness(traces: TraceSet, source: Source) -> tuple[TraceSet, TraceSet, TraceSet]:
+    """Rounds before November, as many from its start, and the rest of November."""
+    if source != "doh750":
+        raise NotApplicable("needs dated rounds of visits, which only doh750 has")
+    rounds, number = np.unique(round_dates(traces), return_inverse=True)
+    part = number // np.sum(rounds < _NOVEMBER)
+    return traces.take(part == 0), traces.take(part == 1), traces.take(part > 1)
+
+
+def _stale(traces: TraceSet, source: Source, seed: int) -> list[Split]:
+    stale, _, test = _staleness(traces, source)
+    return [Split(stale, test)]
+
+
+def _fresh(traces: TraceSet, source: Source, seed: int) -> list[Split]:
+    _, fresh, test = _staleness(traces, source)
+    return [Split(fresh, test)]
+
+
+def _open(traces: TraceSet, source: Source, seed: int) -> list[Split]:
+    """A set without unmonitored traces gives up the later half of its sites to be those."""
+    others = traces.labels == UNMONITORED
+    if others.any():
+        unmonitored = traces.take(others)
+        tested = published_test(unmonitored)
+        if tested is None:
+            share = _TEST_SHARE.get(str(source), 0.5)
+            tested = held_out(unmonitored, share, seed)
+    else:
+        sites = sorted(set(traces.labels.tolist()), key=natural_key)
+        others = np.isin(traces.labels, sites[len(sites) // 2 :])
+        unmonitored = as_unmonitored(traces.take(others))
+        tested = np.isin(traces.labels[others], sites[len(sites) * 3 // 4 :])
+    monitored = traces.take(~others)
+    parts = Split.of(monitored, _tested(monitored, source, seed)), Split.of(unmonitored, tested)
+    train = TraceSet.concatenate([part.train for part in parts])
+    return [Split(train, TraceSet.concatenate([part.test for part in parts]))]
+
+
+_PROTOCOLS: dict[str, Callable[[TraceSet, Source, int], list[Split]]] = {
+    "closed": _closed,
+    "folds": _folds,
+    "stale": _stale,
+    "fresh": _fresh,
+    "open": _open,
+}

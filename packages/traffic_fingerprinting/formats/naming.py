@@ -1,0 +1,47 @@
+"""What file and folder names say about sites and visits."""
+
+import re
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from forensic_core.errors import UserError
+from forensic_core.predictions import UNMONITORED
+from traffic_fingerprinting.traces import TraceSet
+
+# Folders that sort traces without naming their site.
+TRAIN_FOLDERS = {"train", "training"}
+TEST_FOLDERS = {"test", "testing"}
+_WRAPPERS = {"monitored", "valid", "validation", "val"} | TRAIN_FOLDERS | TEST_FOLDERS
+_VISIT = re.compile(r"(?:(?P<site>.+)[-_])?\d+(?:\.[a-z]\w*)*", re.IGNORECASE)
+
+
+def natural_key(name: str) -> list[str | int]:
+    """Sorts `2-9` before `2-10`."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def site_folders(name: str) -> list[str]:
+    """The folders above a relative path that could name a site."""
+    return [part for part in PurePosixPath(name).parts[:-1] if part.lower() not in _WRAPPERS]
+
+
+def is_unmonitored(name: str) -> bool:
+    return any(part.lower() == UNMONITORED for part in site_folders(name))
+
+
+def site_of(name: str) -> str:
+    """The site of a one-trace file, from its folder or else its name; "" if neither tells."""
+    if folders := site_folders(name):
+        return folders[0]
+    visit = _VISIT.fullmatch(PurePosixPath(name).name)
+    return (visit["site"] or UNMONITORED) if visit else ""
+
+
+def number_sites(traces: TraceSet) -> tuple[list[str], np.ndarray]:
+    """The sites in the order that exports number them, unmonitored last, and each trace's number."""
+    if (traces.labels == "").any():
+        raise UserError("This format needs a site for every trace, and some have none.")
+    sites = sorted(set(traces.labels.tolist()), key=lambda s: (s == UNMONITORED, natural_key(s)))
+    number = {site: i for i, site in enumerate(sites)}
+    return sites, np.array([number[label] for label in traces.labels], dtype=np.int64)

@@ -1,0 +1,38 @@
+"""Siby et al.'s JSON: for each site, the TLS record sizes each way and their order."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from forensic_core.errors import UserError
+from traffic_fingerprinting.formats.packets import LARGEST_SIZE
+from traffic_fingerprinting.traces import Trace, TraceSet
+
+
+def read_round(text: str, source: str) -> TraceSet:
+    """One visit to each site in the file."""
+    try:
+        visits = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{source} is not valid JSON: {error}.") from None
+    sites = [name.removesuffix(".pcap") for name in visits]
+    traces = (_trace(visit, f"{source}, entry {name!r}") for name, visit in visits.items())
+    return TraceSet.from_traces(traces, unit="record", labels=sites, names=sites)
+
+
+def _trace(visit: Any, source: str) -> Trace:
+    try:
+        order, sent, received = (
+            np.array(visit[name], float, ndmin=1) for name in ("order", "sent", "received")
+        )
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise UserError(f"{source} needs lists of numbers named sent, received, order.") from None
+    counts = (np.sum(order == 1),), (np.sum(order == -1),)
+    if (sent.shape, received.shape) != counts or order.shape != (sent.size + received.size,):
+        raise UserError(f"{source}: order needs a 1 for each sent size, a -1 for each received.")
+    sizes = np.empty(len(order))
+    sizes[order == 1], sizes[order == -1] = sent, received
+    if not np.all((sizes >= 0) & (sizes <= LARGEST_SIZE) & (sizes == sizes.round())):
+        raise UserError(f"{source}: sizes must be whole numbers from 0 to {LARGEST_SIZE}.")
+    return Trace((sizes * order)[sizes > 0])

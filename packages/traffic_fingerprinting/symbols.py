@@ -1,0 +1,29 @@
+"""Zhuo's code, which PF shares: a packet is a word, the number of its 10-byte bin."""
+
+import numpy as np
+
+LETTERS = "ACDEFGHIKLMNPQRSTVWY"
+BIN_WIDTH = 10
+LARGEST = 1500
+
+
+def words(sizes: np.ndarray, width: int = BIN_WIDTH) -> np.ndarray:
+    """Bin numbers, from 0 (largest outgoing) up. Larger packets keep their direction."""
+    return (LARGEST - np.clip(sizes, -LARGEST, LARGEST)) // width
+
+
+def vocabulary_size(width: int = BIN_WIDTH) -> int:
+    return 2 * LARGEST // width + 1
+
+
+def spell(numbers: np.ndarray) -> str:
+    """Two letters for each number in 0..399."""
+    digits = np.column_stack(np.divmod(numbers, len(LETTERS)))
+    return np.frombuffer(LETTERS.encode(), np.uint8)[digits].tobytes().decode()
+
+
+def sizes_of(letters: str) -> np.ndarray:
+    """The signed size at the middle of each word's bin."""
+    digits = np.searchsorted(list(LETTERS.encode()), np.frombuffer(letters.encode(), np.uint8))
+    numbers = digits[0::2] * len(LETTERS) + digits[1::2]
+    return LARGEST - numbers * BIN_WIDTH - BIN_WIDTH // 2
