@@ -1,0 +1,53 @@
+"""What a detector's class labels mean: `clean`, or such as `resnet50 pgd eps=8 ss=1 ns=8`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from forensic_core.predictions import ClassTable
+
+CLEAN = "clean"
+ADVERSARIAL = "adversarial"
+#: Each parameter's short name in a label. Sizes are in grey levels, 0 to 255.
+PARAMETERS = {"epsilon": "eps", "step_size": "ss", "steps": "ns"}
+
+
+@dataclass(frozen=True)
+class AttackClass:
+    """For clean images, `victim` and `family` are `CLEAN` and there are no parameters."""
+
+    victim: str = CLEAN
+    family: str = CLEAN
+    epsilon: float | None = None
+    step_size: float | None = None
+    steps: float | None = None
+
+    @classmethod
+    def parse(cls, label: str) -> Self:
+        if label == CLEAN:
+            return cls()
+        victim, family, *settings = str(label).split()
+        given = {short: float(value) for short, value in (item.split("=") for item in settings)}
+        return cls(victim, family, *(given.get(short) for short in PARAMETERS.values()))
+
+    @property
+    def attribution(self) -> str:
+        return CLEAN if self.family == CLEAN else f"{self.victim} {self.family}"
+
+    @property
+    def verdict(self) -> str:
+        return CLEAN if self.family == CLEAN else ADVERSARIAL
+
+    @property
+    def label(self) -> str:
+        values = {short: getattr(self, name) for name, short in PARAMETERS.items()}
+        settings = (f"{short}={value:g}" for short, value in values.items() if value is not None)
+        return " ".join([self.attribution, *settings])
+
+
+def class_table(labels: Iterable[str]) -> ClassTable:
+    """The labels with a column for each meta-class and each parameter."""
+    meanings = [AttackClass.parse(label) for label in labels]
+    columns = ("label", "verdict", "attribution", "victim", "family", *PARAMETERS)
+    values = {name: [getattr(meaning, name) for meaning in meanings] for name in columns}
+    return ClassTable.of(values["label"], **values)

@@ -1,0 +1,71 @@
+"""What a corpus is asked to hold, and how that is cut into batches."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from attack_attribution.attacks import Attack
+from attack_attribution.photos import View
+
+BATCH_PIXELS = 4 * 256 * 256
+
+
+@dataclass(frozen=True)
+class Job:
+    """One image: a view attacked or, with no victim and attack, left clean."""
+
+    view: View
+    victim: str | None = None
+    attack: Attack | None = None
+    #: Decides the wrong class, which a view keeps for all its attacks, and the random start.
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Views of one size that are attacked together, by attacks that may share gradients."""
+
+    views: tuple[View, ...]
+    victim: str
+    attacks: tuple[Attack, ...]
+    seed: int
+
+    def jobs(self, attack: Attack) -> list[Job]:
+        return [Job(view, self.victim, attack, self.seed) for view in self.views]
+
+
+def every_attack(
+    views: Iterable[View], victims: Sequence[str], attacks: Sequence[Attack], seed: int = 0
+) -> list[Job]:
+    """Each view clean, and under each attack on each victim."""
+    pairs = [(victim, attack) for victim in victims for attack in attacks]
+    return [
+        job for view in views for job in (Job(view), *(Job(view, *pair, seed) for pair in pairs))
+    ]
+
+
+def batches(jobs: Iterable[Job]) -> list[Batch]:
+    """The attacked jobs in batches that depend on nothing but the list, early views first."""
+    attacks_on: dict[tuple[View, str, int], list[Attack]] = defaultdict(list)
+    for job in dict.fromkeys(jobs):
+        if job.victim and job.attack:
+            attacks_on[job.view, job.victim, job.seed].append(job.attack)
+
+    planned: list[tuple[list[View], str, tuple[Attack, ...], int]] = []
+    filling: dict[object, list[View]] = {}
+    for (view, victim, seed), attacks in attacks_on.items():
+        for together in _sharing_gradients(attacks):
+            kind = (view.size, victim, together, seed)
+            room = BATCH_PIXELS // view.size**2 if together[0].follows_gradient else 1
+            if kind not in filling or len(filling[kind]) >= room:
+                filling[kind] = []
+                planned.append((filling[kind], victim, together, seed))
+            filling[kind].append(view)
+    return [Batch(tuple(views), *rest) for views, *rest in planned]  # type: ignore[arg-type]
+
+
+def _sharing_gradients(attacks: Sequence[Attack]) -> Iterator[tuple[Attack, ...]]:
+    shared = tuple(item for item in attacks if item.follows_gradient and not item.random_start)
+    if shared:
+        yield shared
+    yield from ((attack,) for attack in attacks if attack not in shared)

@@ -1,0 +1,116 @@
+"""The corpus on disk: PNG files that carry their own record, and manifests that list them."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from forensic_core import cache
+from forensic_core.errors import UserError, require_version
+from forensic_core.files import atomic
+
+FORMAT_VERSION = 1
+_RECORD_CHUNK = "telltrace"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Record:
+    """One line of a manifest. Paths are relative to the manifest's folder."""
+
+    file: str
+    #: The file of the clean view that this was made from.
+    original: str
+    #: The photo's file name, and the digest that identifies it.
+    source: str
+    photo: str
+    view: dict[str, int | None]
+    label: str
+    victim: str | None = None
+    attack: dict[str, Any] | None = None
+    seed: int | None = None
+    #: The wrong class that the attack moved towards or away from.
+    target: int | None = None
+    #: The victim's class for the clean view, and for the saved 8-bit image.
+    before: int | None = None
+    after: int | None = None
+    fooled: bool | None = None
+    #: Measured on the saved image, in grey levels.
+    linf: int = 0
+    l2: float = 0.0
+
+
+def write_image(folder: Path, pixels: np.ndarray, record: Record) -> None:
+    """One file holds both, so that neither is ever found without the other."""
+    chunks = PngInfo()
+    chunks.add_text(_RECORD_CHUNK, json.dumps(asdict(record)))
+    with atomic(folder / record.file) as draft:
+        Image.fromarray(pixels).save(draft, pnginfo=chunks, compress_level=1)
+
+
+def read_image(path: Path) -> np.ndarray:
+    with Image.open(path) as image:
+        return np.array(image)
+
+
+def read_record(path: Path) -> Record:
+    with Image.open(path) as image:
+        return Record(**json.loads(image.info[_RECORD_CHUNK]))
+
+
+def write_manifest(path: Path, records: Iterable[Record]) -> None:
+    with atomic(path) as draft, draft.open("w", encoding="utf-8") as file:
+        print(json.dumps({"format_version": FORMAT_VERSION}), file=file)
+        for record in records:
+            print(json.dumps(asdict(record)), file=file)
+
+
+@dataclass(frozen=True)
+class Corpus(Sequence[np.ndarray]):
+    """A sequence of (size, size, 3) uint8 images, each read from disk when it is asked for."""
+
+    manifest: Path
+    records: list[Record]
+
+    @classmethod
+    def open(cls, manifest: Path) -> Self:
+        try:
+            with manifest.open(encoding="utf-8-sig") as file:
+                header, *rows = (json.loads(line) for line in file if line.strip())
+            require_version(str(manifest), header.get("format_version"), FORMAT_VERSION)
+            return cls(manifest, [Record(**row) for row in rows])
+        except (OSError, ValueError, TypeError, AttributeError) as error:
+            raise UserError(f"{manifest} is not a corpus manifest ({error}).") from error
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Corpus(self.manifest, self.records[index])
+        return read_image(self.manifest.parent / self.records[index].file)
+
+    def original(self, index: int) -> np.ndarray:
+        """The clean view that an image was made from."""
+        return read_image(self.manifest.parent / self.records[index].original)
+
+    def column(self, name: str) -> np.ndarray:
+        """(n,) one field of every record."""
+        return np.array([getattr(record, name) for record in self.records])
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.column("label")
+
+    @property
+    def fingerprint(self) -> str:
+        return cache.key(self.column("file"))
+
+    def without_failures(self) -> "Corpus":
+        """Without attacks that changed nothing, which would only repeat their clean view."""
+        kept = [record for record in self.records if record.linf or not record.attack]
+        return Corpus(self.manifest, kept)

@@ -1,0 +1,17 @@
+"""What every image detector is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from forensic_core.estimator import Classifier
+
+#: Each is (height, width, 3) uint8, and they may differ in size.
+Images: TypeAlias = Sequence[np.ndarray]
+
+
+@dataclass(kw_only=True)
+class Detector(Classifier[Images]):
+    """Names the attack in an image. `attack_attribution.classes` says what its labels mean."""

@@ -1,0 +1,114 @@
+"""Source photos, their split into training, validation and test, and the views cut from them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from forensic_core import cache
+from forensic_core.errors import UserError
+from forensic_core.files import find_files
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp")
+TEST_SHARE, VALIDATION_SHARE = 0.4, 0.1
+
+_SAMPLES = {
+    ("skimage", "data"): "astronaut.png chelsea.png coffee.png hubble_deep_field.jpg ihc.png "
+    "motorcycle_left.png retina.jpg rocket.jpg",
+    ("sklearn", "datasets/images"): "china.jpg flower.jpg",
+}
+
+
+@dataclass(frozen=True)
+class Photo:
+    path: Path
+    #: Of the file's bytes, so that moving or renaming a photo changes nothing.
+    digest: str
+
+    @classmethod
+    def at(cls, path: Path) -> "Photo":
+        return cls(path.absolute(), cache.sha256(path)[: cache.KEY_LENGTH])
+
+
+@dataclass(frozen=True)
+class View:
+    """A square of `size` px at (`left`, `top`) in a photo that is first squashed to `resize` px."""
+
+    photo: Photo
+    size: int = 256
+    left: int = 0
+    top: int = 0
+    #: None keeps the photo's own pixels.
+    resize: int | None = 256
+
+    @property
+    def identity(self) -> tuple[str, int, int, int, int | None]:
+        return self.photo.digest, self.size, self.left, self.top, self.resize
+
+    def pixels(self) -> np.ndarray:
+        """(size, size, 3) uint8."""
+        image = ImageOps.exif_transpose(Image.open(self.photo.path)).convert("RGB")
+        if self.resize:
+            image = image.resize((self.resize, self.resize), Image.Resampling.BICUBIC)
+        right, bottom = self.left + self.size, self.top + self.size
+        if right > image.width or bottom > image.height:
+            raise UserError(f"{self.photo.path} is too small for a view of {self.size} px.")
+        return np.array(image.crop((self.left, self.top, right, bottom)))
+
+
+@dataclass(frozen=True)
+class Split:
+    """Each part is in a fixed, shuffled order: take the first so many."""
+
+    train: list[Photo]
+    validation: list[Photo]
+    test: list[Photo]
+
+
+def find(folder: Path) -> list[Photo]:
+    """The photos under a folder."""
+    paths = find_files([folder], SUFFIXES) if folder.is_dir() else []
+    if not paths:
+        raise UserError(f"{folder} is not a folder of photos ({', '.join(SUFFIXES)}).")
+    return [Photo.at(path) for path in paths]
+
+
+def samples() -> list[Photo]:
+    """The ten colour photos that are installed with scikit-image and scikit-learn."""
+    return [
+        Photo.at(Path(str(files(package)), folder, name))
+        for (package, folder), names in _SAMPLES.items()
+        for name in names.split()
+    ]
+
+
+def split(photos: Iterable[Photo]) -> Split:
+    """Half for training, a tenth for validation and the rest for testing. Copies count once.
+
+    Training and test photos come from opposite ends of the digests' order, so the first of each
+    mostly stay first when photos are added.
+    """
+    ordered = [photo for _, photo in sorted({photo.digest: photo for photo in photos}.items())]
+    if len(ordered) < 3:
+        raise UserError(f"A split needs at least 3 different photos, and there are {len(ordered)}.")
+    test, validation = (
+        max(1, round(part * len(ordered))) for part in (TEST_SHARE, VALIDATION_SHARE)
+    )
+    held_out = test + validation
+    return Split(ordered[held_out:][::-1], ordered[test:held_out], ordered[:test])
+
+
+def tiles(photos: Iterable[Photo], size: int, each: int = 1, resize: int = 256) -> list[View]:
+    """`each` views of every photo, drawn from its grid of tiles. More of them extend fewer."""
+    corners = range(0, resize - size + 1, size)
+    grid = [(left, top) for top in corners for left in corners]
+    if each > len(grid):
+        raise UserError(f"{resize} px hold {len(grid)} tiles of {size} px, not {each}.")
+    return [
+        View(photo, size, *grid[tile], resize)
+        for photo in photos
+        for tile in np.random.default_rng(int(photo.digest, 16)).permutation(len(grid))[:each]
+    ]
