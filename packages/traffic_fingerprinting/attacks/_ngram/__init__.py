@@ -1,0 +1,1 @@
+"""The parts of the n-gram attack: traces -> tokens and profiles -> kernel -> scores."""

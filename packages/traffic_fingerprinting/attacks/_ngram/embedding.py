@@ -1,0 +1,117 @@
+"""From traces to tf-idf tokens and standardised profiles."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from forensic_core.estimator import Method
+from traffic_fingerprinting.attacks._ngram import profiles, tokens
+from traffic_fingerprinting.attacks._ngram.kernel import Embedding
+from traffic_fingerprinting.attacks._ngram.streams import chunks
+from traffic_fingerprinting.traces import TraceSet
+
+_MAX_DEVIATIONS = 6
+
+
+class Bag(NamedTuple):
+    """One family's tokens."""
+
+    vocabulary: np.ndarray  # (v,) uint32 hashes, rising
+    postings: csr_array  # (v, n) counts
+
+
+@dataclass(kw_only=True)
+class Embedder(Method):
+    """Learns vocabularies and scales. It uses the parts that its training traces can fill."""
+
+    def learn(self, traces: TraceSet) -> tuple[dict[str, csr_array], dict[str, np.ndarray]]:
+        """Each family's unit-length postings, (v, n), and each standardised profile, (n, d)."""
+        families, names = list(tokens.ORDER_FAMILIES), list(profiles.ORDER_PROFILES)
+        if np.ptp(np.abs(traces.sizes)) > 0:
+            families += tokens.SIZE_FAMILIES
+            names += profiles.SIZE_PROFILES
+        if traces.has_times:
+            families += tokens.TIME_FAMILIES
+            names += profiles.TIME_PROFILES
+        bags, measured = _read(traces, families, names)
+        self.visits_ = len(traces)
+        self.vocabularies_ = {name: bag.vocabulary for name, bag in bags.items()}
+        self.holders_ = {name: np.diff(bag.postings.indptr) for name, bag in bags.items()}
+        self.means_ = {name: values.mean(axis=0) for name, values in measured.items()}
+        self.deviations_ = {name: values.std(axis=0) + 0.01 for name, values in measured.items()}
+        postings = {name: self._tf_idf(bag, self.holders_[name]) for name, bag in bags.items()}
+        return postings, self._standardise(measured)
+
+    def embed(self, traces: TraceSet, weights: dict[str, float]) -> Embedding:
+        bags, measured = _read(traces, list(self.vocabularies_), list(self.means_))
+        postings = {name: self._known_postings(name, bag) for name, bag in bags.items()}
+        return Embedding(stack(postings, weights).T.tocsr(), self._standardise(measured))
+
+    def _known_postings(self, family: str, bag: Bag) -> csr_array:
+        """Unseen tokens match nothing, but count towards the length: they mark a stranger."""
+        vocabulary = self.vocabularies_[family]
+        ours, theirs = _intersect(vocabulary, bag.vocabulary)
+        holders = np.zeros(len(bag.vocabulary), np.int32)
+        holders[theirs] = self.holders_[family][ours]
+        known = self._tf_idf(bag, holders)[theirs]
+        counts = np.zeros(len(vocabulary) + 1, np.int32)
+        counts[ours + 1] = np.diff(known.indptr)
+        starts = np.cumsum(counts, dtype=np.int32)
+        return csr_array((known.data, known.indices, starts), (len(vocabulary), known.shape[1]))
+
+    def _tf_idf(self, bag: Bag, holders: np.ndarray) -> csr_array:
+        """Reweigh the bag's postings, in place."""
+        postings = bag.postings
+        rarity = 1 + np.log((1 + self.visits_) / (1 + holders), dtype=np.float32)
+        weights = (1 + np.log(postings.data)) * np.repeat(rarity, np.diff(postings.indptr))
+        lengths = np.sqrt(np.bincount(postings.indices, weights**2), dtype=np.float32)
+        postings.data = weights / lengths[postings.indices]
+        return postings
+
+    def _standardise(self, measured: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        scaled = {}
+        for name, values in measured.items():
+            scores = (values - self.means_[name]) / self.deviations_[name]
+            clipped = np.clip(scores, -_MAX_DEVIATIONS, _MAX_DEVIATIONS)
+            scaled[name] = clipped / (2 * values.shape[1]) ** 0.5
+        return scaled
+
+
+def stack(postings: dict[str, csr_array], weights: dict[str, float]) -> csr_array:
+    """All families as one matrix, scaled in place so that products carry each one's weight."""
+    for name, matrix in postings.items():
+        matrix.data *= weights[name] ** 0.5
+    return vstack(list(postings.values()), format="csr")
+
+
+def _intersect(large: np.ndarray, small: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where two sorted arrays hold the same values, in time that follows the smaller."""
+    places = np.searchsorted(large, small)
+    found = np.flatnonzero(np.searchsorted(large, small, side="right") > places)
+    return places[found], found
+
+
+def _read(
+    traces: TraceSet, families: list[str], names: list[str]
+) -> tuple[dict[str, Bag], dict[str, np.ndarray]]:
+    counted: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {name: [] for name in families}
+    measured: dict[str, list[np.ndarray]] = {name: [] for name in names}
+    for first_row, packets in chunks(traces):
+        for name in families:
+            counted[name].append(tokens.count_tokens(name, packets, first_row))
+        for name in names:
+            measured[name].append(profiles.measure_profile(name, packets))
+    bags = {name: _bag(counted.pop(name), len(traces)) for name in families}
+    return bags, {name: np.vstack(parts) for name, parts in measured.items()}
+
+
+def _bag(parts: list[tuple[np.ndarray, np.ndarray]], traces: int) -> Bag:
+    keys, counts = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(keys, kind="stable")  # merges the sorted parts
+    keys = keys[order]
+    hashes = (keys >> np.uint64(32)).astype(np.uint32)
+    starts = np.flatnonzero(np.diff(hashes, prepend=-1))
+    rows, ends = keys.astype(np.int32), np.append(starts, len(keys)).astype(np.int32)
+    return Bag(hashes[starts], csr_array((counts[order], rows, ends), (len(starts), traces)))

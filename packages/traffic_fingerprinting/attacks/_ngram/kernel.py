@@ -1,0 +1,86 @@
+"""How alike two traces are: a weighted sum of token cosines and profile closenesses."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numba import njit
+from scipy.sparse import csr_array
+
+_DENSE_SPEEDUP = 50  # of a multiplication inside BLAS over one in `add_products`
+_SMOOTHING = 0.003  # keeps the root from magnifying rounding errors near distance zero
+_BAND = 64  # rows worked on at once, to stay in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    tokens: csr_array  # (n, vocabulary) float32
+    profiles: dict[str, np.ndarray]  # (n, features) float32; two differ by 1 on average
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(self.tokens[rows], {k: v[rows] for k, v in self.profiles.items()})
+
+    def index(self) -> "Index":
+        return Index(self.tokens.T.tocsr(), self.profiles)
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """An embedding turned round, so that a token leads to the traces that hold it."""
+
+    postings: csr_array  # (vocabulary, n) float32
+    profiles: dict[str, np.ndarray]
+
+    def similarity(self, queries: Embedding, weights: dict[str, float]) -> np.ndarray:
+        """(queries, n) float32. Token weights are in the embeddings; `weights` has the rest."""
+        total = token_products(queries.tokens, self.postings)
+        for name, profiles in self.profiles.items():
+            add_closeness(total, queries.profiles[name], profiles, weights[name])
+        return total
+
+
+def token_products(tokens: csr_array, postings: csr_array) -> np.ndarray:
+    """`tokens @ postings` as a dense matrix: common tokens through BLAS, the rest one by one."""
+    queries, known = tokens.shape[0], postings.shape[1]
+    pairs = np.bincount(tokens.indices, minlength=tokens.shape[1]) * np.diff(postings.indptr)
+    common = pairs > queries * known / _DENSE_SPEEDUP + queries + known
+    columns = np.flatnonzero(common)
+    total = tokens[:, columns].toarray() @ postings[columns].toarray()
+    add_products(total, _parts(tokens), _parts(postings), common)
+    return total
+
+
+def _parts(matrix: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Unsigned, which spares the compiled loop a test for negative indices."""
+    indices = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+    return matrix.indptr.astype(np.uint64), indices, matrix.data
+
+
+@njit(cache=True)
+def add_products(total: np.ndarray, left: tuple, right: tuple, skipped: np.ndarray) -> None:
+    """Add the product of two CSR matrices, less the `skipped` inner indices, to `total`."""
+    starts, tokens, weights = left
+    known_starts, known_rows, known_weights = right
+    for query in range(len(total)):
+        row = total[query]
+        for i in range(starts[query], starts[query + 1]):
+            token, weight = tokens[i], weights[i]
+            if not skipped[token]:
+                for j in range(known_starts[token], known_starts[token + 1]):
+                    row[known_rows[j]] += weight * known_weights[j]
+
+
+def add_closeness(total: np.ndarray, queries: np.ndarray, known: np.ndarray, weight: float) -> None:
+    """Add `weight * exp(-2 * distance)` for each pair of profiles."""
+
+    def squares(profiles: np.ndarray) -> np.ndarray:
+        return (profiles**2).sum(axis=1, keepdims=True)
+
+    # Two more columns make one product give the whole squared distance.
+    left = np.hstack([-2 * queries, squares(queries) + _SMOOTHING, np.ones_like(queries[:, :1])])
+    right = np.hstack([known, np.ones_like(known[:, :1]), squares(known)])
+    for start in range(0, len(queries), _BAND):
+        band = 4 * left[start : start + _BAND] @ right.T
+        np.sqrt(band, out=band)
+        np.exp(np.subtract(np.float32(np.log(weight)), band, out=band), out=band)
+        total[start : start + _BAND] += band

@@ -1,0 +1,81 @@
+"""Telltrace's own attack: kernel ridge regression on n-grams and profiles of a trace."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from forensic_core.errors import UserError
+from forensic_core.predictions import UNMONITORED
+from traffic_fingerprinting.attack import Attack
+from traffic_fingerprinting.attacks._ngram.embedding import Embedder, stack
+from traffic_fingerprinting.attacks._ngram.kernel import Embedding, Index
+from traffic_fingerprinting.traces import TraceSet
+
+_PAIRS_AT_ONCE = 30_000_000
+_MIN_RIDGE = 1e-3  # below this, single precision cannot factorise the kernel of duplicates
+
+
+@dataclass(kw_only=True)
+class NGram(Attack):
+    """Uses sizes, order and times where they exist, and learns how far to trust each."""
+
+    version: ClassVar[int] = 1
+    uses_times: ClassVar[bool] = True
+
+    ridge: float = 0.02
+    expert_size: int = 4000  # the most traces in one linear system
+
+    def _fit(self, traces: TraceSet, targets: np.ndarray) -> None:
+        # Imported here, as prediction should not wait for SciPy's solvers to load.
+        from traffic_fingerprinting.attacks._ngram import calibration, experts, weighting
+
+        if self.ridge < _MIN_RIDGE or self.expert_size < 10:
+            raise UserError(f"ngram needs ridge >= {_MIN_RIDGE} and expert_size >= 10.")
+        rng = np.random.default_rng(self.seed)
+        monitored = self.classes_ != UNMONITORED
+        sites = np.where(monitored, np.cumsum(monitored) - 1, -1)[targets]
+
+        self.embedder_ = Embedder()
+        postings, self.profiles_ = self.embedder_.learn(traces)
+        self.weights_ = weighting.weigh_families(postings, self.profiles_, sites, self.ridge, rng)
+        self.postings_ = stack(postings, self.weights_)
+        del postings
+
+        embedding = Embedding(self.postings_.T.tocsr(), self.profiles_)
+        labelled = replace(traces, labels=self.classes_[targets])
+        held_out = calibration.choose_held_out(labelled, sites, rng)
+        self.dual_, shifts = experts.solve(
+            embedding,
+            self._index,
+            self.weights_,
+            sites,
+            held_out,
+            ridge=self.ridge,
+            expert_size=self.expert_size,
+        )
+        rows = np.flatnonzero(held_out >= 0)
+        scores = self._regress(embedding.take(rows)) + shifts[rows].toarray()
+        self.sharpness_, self.background_ = calibration.calibrate(
+            scores, sites[rows], open_world=not monitored.all()
+        )
+
+    def _scores(self, traces: TraceSet) -> np.ndarray:
+        scores = np.full((len(traces), len(self.classes_)), self.background_)
+        embedding = self.embedder_.embed(traces, self.weights_)
+        scores[:, self.classes_ != UNMONITORED] = self._regress(embedding)
+        return np.exp(self.sharpness_ * (scores - scores.max(axis=1, keepdims=True)))
+
+    @property
+    def _index(self) -> Index:
+        return Index(self.postings_, self.profiles_)
+
+    def _regress(self, queries: Embedding) -> np.ndarray:
+        """(queries, monitored sites): near 1 for the right site, and near 0 for the others."""
+        known, sites = self.dual_.shape
+        scores = np.empty((queries.tokens.shape[0], sites))
+        step = max(1, _PAIRS_AT_ONCE // known)
+        for start in range(0, len(scores), step):
+            rows = slice(start, start + step)
+            scores[rows] = self._index.similarity(queries.take(rows), self.weights_) @ self.dual_
+        return scores

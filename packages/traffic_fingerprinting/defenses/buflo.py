@@ -1,0 +1,30 @@
+"""BuFLO (Dyer et al., IEEE S&P 2012): both sides send at one constant rate."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from traffic_fingerprinting.defenses._shaping import Schedule, Shaper
+from traffic_fingerprinting.defenses._slots import assign_slots, fill_slots
+
+
+@dataclass(kw_only=True)
+class BuFLO(Shaper):
+    may_be_zero: ClassVar[tuple[str, ...]] = ("min_duration",)
+
+    packet_size: int = 1000
+    interval: float = 0.02  # seconds between packets
+    min_duration: float = 0.0  # seconds
+
+    def _schedule(
+        self, sizes: np.ndarray, times: np.ndarray, capacity: int, rng: np.random.Generator
+    ) -> tuple[Schedule, Schedule]:
+        intervals = np.full(2, self.interval, float)
+        first, last = assign_slots(sizes, times, intervals, capacity, ordered=False)
+        count = 1 + max(last.max(), int(np.ceil(self.min_duration / self.interval)))
+        client, server = (
+            fill_slots(first[side], last[side], count, self.interval)
+            for side in (sizes > 0, sizes < 0)
+        )
+        return client, server

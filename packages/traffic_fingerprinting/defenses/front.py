@@ -1,0 +1,33 @@
+"""FRONT (Gong and Wang, USENIX Security 2020): a random cloud of dummies early in each load."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from forensic_core.errors import UserError
+from traffic_fingerprinting.defenses._shaping import Schedule, Shaper, cut
+
+
+@dataclass(kw_only=True)
+class Front(Shaper):
+    client_budget: int = 1700  # the most dummies a side may draw
+    server_budget: int = 1700
+    min_window: float = 1.0  # seconds; the dummies peak somewhere between these two
+    max_window: float = 14.0
+
+    def _schedule(
+        self, sizes: np.ndarray, times: np.ndarray, capacity: int, rng: np.random.Generator
+    ) -> tuple[Schedule, Schedule]:
+        if self.min_window > self.max_window:
+            raise UserError("Front's min_window must not exceed its max_window.")
+
+        def cloud(budget: int, start: float) -> np.ndarray:
+            window = rng.uniform(self.min_window, self.max_window)
+            dummies = start + rng.rayleigh(window, rng.integers(1, budget, endpoint=True))
+            return dummies[dummies <= times[-1]]
+
+        outgoing, incoming = cut(sizes, times, capacity)
+        return (
+            Schedule(outgoing, cloud(self.client_budget, 0.0)),
+            Schedule(incoming, cloud(self.server_budget, incoming.min(initial=np.inf))),
+        )

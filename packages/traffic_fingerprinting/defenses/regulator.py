@@ -1,0 +1,79 @@
+"""RegulaTor (Holland and Hopper, PETS 2022): downloads leave in decaying surges."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from forensic_core.errors import UserError
+from traffic_fingerprinting.defenses._shaping import Schedule, Shaper, cut
+
+OPENING_PACKETS = 10  # the next download packet starts the first surge
+OPENING_DOWNLOAD_RATE = 10.0  # packets a second
+OPENING_UPLOAD_RATE = 5.0
+
+
+@dataclass(kw_only=True)
+class RegulaTor(Shaper):
+    rate: float = 277.0  # packets a second as a surge begins
+    decay: float = 0.94  # of that rate, each second
+    threshold: float = 3.55  # a queue of this many seconds starts a new surge
+    budget: int = 3550  # download dummies are drawn below this
+    upload_ratio: float = 3.95  # download packets for each upload slot
+    delay_cap: float = 1.77  # the longest that an upload waits, in seconds
+
+    def _schedule(
+        self, sizes: np.ndarray, times: np.ndarray, capacity: int, rng: np.random.Generator
+    ) -> tuple[Schedule, Schedule]:
+        if self.decay > 1:
+            raise UserError(f"RegulaTor's decay must be at most 1, not {self.decay}.")
+        outgoing, incoming = cut(sizes, times, capacity)
+        surge = incoming[: OPENING_PACKETS + 1].max(initial=0.0)
+        budget = int(rng.integers(self.budget))
+        server = Schedule(*download(incoming, surge, self.rate, self.decay, self.threshold, budget))
+        sent = np.sort(np.concatenate(server))
+        paced = sent[np.arange(0, len(sent), self.upload_ratio).astype(int)]
+        slots = np.concatenate(
+            [np.arange(0, surge, 1 / OPENING_UPLOAD_RATE), paced[paced >= surge]]
+        )
+        return Schedule(*upload(outgoing, slots, self.delay_cap)), server
+
+
+@njit(cache=True)
+def download(
+    ready: np.ndarray, surge: float, peak: float, decay: float, threshold: float, budget: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """When the server sends the packets that are `ready` at these times, and its dummies."""
+    real, dummies = np.empty(len(ready)), np.empty(budget)
+    sent = padded = 0
+    now = 0.0
+    while sent < len(ready):
+        waiting = np.searchsorted(ready, now, side="right") - sent
+        if waiting:
+            real[sent] = now
+            sent += 1
+        elif padded < budget:
+            dummies[padded] = now
+            padded += 1
+        if now < surge:
+            now = min(now + 1 / OPENING_DOWNLOAD_RATE, surge)
+            continue
+        rate = max(1.0, peak * decay ** (now - surge))
+        if waiting > threshold * rate:
+            surge, rate = now, peak
+        now += 1 / rate
+    return real, dummies[:padded]
+
+
+@njit(cache=True)
+def upload(ready: np.ndarray, slots: np.ndarray, cap: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each packet takes the next free slot or leaves alone after `cap`; dummies fill the rest."""
+    real = ready + cap
+    free = np.ones(len(slots), np.bool_)
+    slot = 0
+    for i, time in enumerate(ready):
+        slot = max(slot, int(np.searchsorted(slots, time)))
+        if slot < len(slots) and slots[slot] < time + cap:
+            real[i], free[slot] = slots[slot], False
+            slot += 1
+    return real, slots[free]
