@@ -52,3 +52,16 @@ def browser():
 
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def dask_cluster():
+    """A real scheduler and two worker processes on loopback. A killed worker is replaced."""
+    from distributed import LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    scheduler = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, scheduler_kwargs=scheduler, **options
+    ) as cluster:
+        yield cluster

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def render_page(package: str, template: str, **context: Any) -> str:
-    """Fill `template`, from `package`'s `templates` folder. It extends "page.html", with `title`."""
+    """Fill `template`, from `package`'s `templates` folder; it extends "page.html" (`title`)."""
     loader = ChoiceLoader([PackageLoader(package), PackageLoader("forensic_core")])
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True

@@ -25,9 +25,13 @@ _SILENT = Listener()
 _listener: ContextVar[Listener] = ContextVar("listener", default=_SILENT)
 
 
+def listener() -> Listener:
+    return _listener.get()
+
+
 @contextmanager
-def listening(listener: Listener) -> Iterator[None]:
-    token = _listener.set(listener)
+def listening(front_end: Listener) -> Iterator[None]:
+    token = _listener.set(front_end)
     try:
         yield
     finally:
@@ -38,14 +42,14 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
     """The same items, counted as they are used."""
     if total is None and isinstance(items, Sized):
         total = len(items)
-    return _listener.get().track(items, description, total)
+    return listener().track(items, description, total)
 
 
 def record(step: int, **values: float) -> None:
     """One point on each named curve."""
-    _listener.get().record(step, values)
+    listener().record(step, values)
 
 
 def note(text: str) -> None:
     """Something that the user should know, and that does not stop the work."""
-    _listener.get().note(text)
+    listener().note(text)

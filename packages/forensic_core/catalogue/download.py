@@ -53,8 +53,10 @@ def _install(data: DataSet, mirror: str | None) -> None:
             else:
                 shutil.copy(downloads / file["file"], folder)
         if "class" in files[0]:
-            rows = ["file,class", *(f"{file['file']},{file['class']}" for file in files)]
-            (folder / "labels.csv").write_text("\n".join(rows) + "\n", "utf-8", newline="")
+            with (folder / "labels.csv").open("w", encoding="utf-8", newline="") as table:
+                labels = csv.DictWriter(table, ["file", "class"], extrasaction="ignore")
+                labels.writeheader()
+                labels.writerows(files)
     shutil.rmtree(downloads)
 
 

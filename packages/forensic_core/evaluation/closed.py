@@ -44,7 +44,7 @@ def closed_world(
 
 
 def confusion_matrix(predictions: Predictions, truth: np.ndarray) -> np.ndarray:
-    """(classes, classes) counts, true class by answer. Abstentions and foreign labels are left out."""
+    """(classes, classes) counts, true class by answer, without abstentions or foreign labels."""
     actual = predictions.classes.positions(truth)
     counted = (actual >= 0) & ~predictions.abstained
     counts = np.zeros((len(predictions.classes),) * 2, dtype=np.int64)

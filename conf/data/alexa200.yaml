@@ -1,0 +1,2 @@
+name: alexa200
+path: null

@@ -1,0 +1,2 @@
+name: alexa200_open
+path: null

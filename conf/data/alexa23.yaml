@@ -1,0 +1,2 @@
+name: alexa23
+path: null

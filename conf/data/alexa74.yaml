@@ -1,0 +1,2 @@
+name: alexa74
+path: null

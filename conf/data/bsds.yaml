@@ -1,0 +1,2 @@
+name: bsds
+path: null

@@ -1,0 +1,2 @@
+name: doh750
+path: null

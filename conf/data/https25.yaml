@@ -1,0 +1,2 @@
+name: https25
+path: null

@@ -1,0 +1,2 @@
+name: imagenet
+path: null

@@ -1,0 +1,2 @@
+name: kodak
+path: null

@@ -1,0 +1,2 @@
+name: lab_ssh
+path: null

@@ -1,0 +1,2 @@
+name: samples
+path: null

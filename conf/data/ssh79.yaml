@@ -1,0 +1,2 @@
+name: ssh79
+path: null

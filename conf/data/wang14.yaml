@@ -1,0 +1,2 @@
+name: wang14
+path: null

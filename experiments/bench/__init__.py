@@ -1,0 +1,5 @@
+"""Speed and memory, as ratios to a peer in the same run. Each public module has a `run()`."""
+
+from experiments.bench._measure import Comparison, cpu_seconds, measure_command
+
+__all__ = ["Comparison", "cpu_seconds", "measure_command"]

@@ -1,0 +1,83 @@
+"""A cell is one run: a task, on some data, with a model, a defense and a seed."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from forensic_core import cache, catalogue
+from forensic_core.estimator import Method
+from forensic_core.registry import Registry
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Data:
+    """A named set or, when there is a `path`, the user's own files."""
+
+    name: str
+    path: Path | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    #: Flat, with rates as fractions. NaN values are left out of the record.
+    metrics: dict[str, float]
+    #: Small JSON values that tables need, such as curves. Arrays become lists.
+    details: dict[str, Any] = field(default_factory=dict)
+    figures: dict[str, "Figure"] = field(default_factory=dict)
+    model: Method | None = None
+
+
+@dataclass(kw_only=True)
+class Task(Method, ABC):
+    """A kind of experiment. Its fields are the config's `task.*` keys."""
+
+    #: Where `model=` and `defense=` are looked up; None where the task takes none.
+    models: ClassVar[Registry[Any] | None] = None
+    defenses: ClassVar[Registry[Any] | None] = None
+    #: Whether a run uses every core by itself, so that a sweep should run one at a time.
+    fans_out: ClassVar[bool] = False
+    #: The metrics to print after a run; all of them by default.
+    headline: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def run(self, cell: "Cell") -> Outcome: ...
+
+    def fingerprint(self, data: Data) -> str:
+        """A digest of all that the run reads. Extend it for sets that come with the project."""
+        return cache.digest_files([data.path]) if data.path else catalogue.fingerprint(data.name)
+
+
+@dataclass(frozen=True)
+class Cell:
+    task: Task
+    data: Data
+    #: Unfitted, with its `seed` set.
+    model: Any
+    defense: Any
+    seed: int
+    #: The name and every setting of each of the above, defaults included.
+    config: dict[str, Any]
+    data_fingerprint: str
+
+    @property
+    def key(self) -> str:
+        """Equal for cells that must give the same result."""
+        versions = [method and method.version for method in (self.task, self.model, self.defense)]
+        return cache.key(self.config, versions, self.data_fingerprint)
+
+    @property
+    def choices(self) -> dict[str, str]:
+        parts = ("task", "data", "model", "defense")
+        named = {part: self.config[part]["name"] for part in parts if self.config[part]}
+        return named | {"seed": str(self.seed)}
+
+    @property
+    def name(self) -> str:
+        return " ".join(value for part, value in self.choices.items() if part != "seed")
+
+
+TASKS: Registry[Task] = Registry("task", "experiments.tasks", Task)

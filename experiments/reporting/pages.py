@@ -1,0 +1,70 @@
+"""The pages of results: each module of `experiments.tables`, filled in from records."""
+
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from experiments import tables
+from experiments.records import Record
+from experiments.reporting.provenance import provenance
+from experiments.reporting.sections import Picture, Section, Table
+from experiments.results import Results
+from forensic_core import plots
+
+#: Returns None where the section has no place in this profile.
+Builder = Callable[[Results], Section | None]
+
+
+@dataclass(frozen=True)
+class Filled:
+    name: str
+    section: Section
+    records: list[Record]
+
+    @property
+    def table(self) -> Table | None:
+        return self.section if isinstance(self.section, Table) else None
+
+    @cached_property
+    def png(self) -> bytes | None:
+        drawable = not self.records or any(record.finished for record in self.records)
+        if not (isinstance(self.section, Picture) and drawable):
+            return None
+        drawn = self.section.draw()
+        return drawn if isinstance(drawn, bytes) else plots.png(drawn)
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.section.notes, *provenance(self.records)]
+
+
+@dataclass(frozen=True)
+class Page:
+    name: str
+    title: str
+    introduction: list[str]
+    #: By full name, "page.section".
+    builders: dict[str, Builder]
+
+    def fill(self, results: Results) -> list[Filled]:
+        filled = []
+        for name, build in self.builders.items():
+            results.asked = {}
+            if section := build(results):
+                filled.append(Filled(name, section, list(results.asked.values())))
+        return filled
+
+
+def page_names() -> list[str]:
+    modules = pkgutil.iter_modules(tables.__path__)
+    return [module.name for module in modules if not module.name.startswith("_")]
+
+
+def load_page(name: str) -> Page:
+    module = importlib.import_module(f"{tables.__name__}.{name}")
+    title, *introduction = (inspect.getdoc(module) or name).split("\n\n")
+    builders = {f"{name}.{build.__name__}": build for build in module.SECTIONS}
+    return Page(name, title.rstrip("."), introduction, builders)

@@ -1,0 +1,91 @@
+"""Cells by their overrides: finding their finished runs, and running those that have none."""
+
+import traceback
+from collections.abc import Iterable
+from functools import cached_property, partial
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from experiments import config, runner
+from experiments.cell import Cell
+from experiments.config import Point
+from experiments.records import Record
+from experiments.schema import build_cell, check
+from forensic_core import progress
+from forensic_core.catalogue import MissingData
+from forensic_core.errors import UserError
+from forensic_core.fanout import fan_out
+
+
+class Results:
+    """What a table function is given. Looking a cell up never runs it."""
+
+    def __init__(self, profile: str, recorded: Iterable[Record] = ()) -> None:
+        self.profile = profile
+        #: Each record looked up since this was last cleared.
+        self.asked: dict[str, Record] = {}
+        self.cells: dict[str, Cell] = {}
+        self._recorded = {record.key: record for record in recorded}
+        self._found: dict[str, Record] = {}
+        self._keys: dict[tuple[str, ...], str] = {}
+        self._fingerprints: dict[str, str] = {}
+
+    def config(self, *overrides: str) -> dict[str, Any]:
+        return config.compose([f"profile={self.profile}", *overrides])
+
+    def cell(self, *overrides: str) -> Record:
+        """The record of, say, `cell("+exp=pf_closed", "data=alexa74")`, whatever its status."""
+        if overrides not in self._keys:
+            cell = build_cell(self.config(*overrides), self._fingerprints)
+            self._keys[overrides] = cell.key
+            self.cells[cell.key] = cell
+        key = self._keys[overrides]
+        if key not in self._found:
+            self._found[key] = self._look_up(self.cells[key])
+        self.asked[key] = self._found[key]
+        return self._found[key]
+
+    def sweep(self, *overrides: str) -> list[tuple[Point, Record]]:
+        """Each point of the experiment's `sweep`, with its record."""
+        points = config.sweep_points(check(self.config(*overrides)).sweep, overrides)
+        return [(point, self.cell(*overrides, *config.as_overrides(point))) for point in points]
+
+    def run(self, keys: Iterable[str]) -> None:
+        """Run these cells, unless settled: each one's first seed before any second seed."""
+        cells = [self.cells[key] for key in keys if not self._found[key].settled]
+        cells.sort(key=lambda cell: cell.seed)
+        attempt = partial(_attempt, runner.store())
+        records = chain(
+            fan_out(attempt, [cell for cell in cells if not cell.task.fans_out]),
+            map(attempt, [cell for cell in cells if cell.task.fans_out]),
+        )
+        for record in progress.track(records, "Runs", len(cells)):
+            self._found[record.key] = record
+            if record.status == "failed":
+                progress.note(f"Failed: {self.cells[record.key].name}: {record.reason}")
+
+    @cached_property
+    def _finished(self) -> dict[str, str]:
+        return runner.connect(*runner.store()).finished(runner.KEY_TAG)
+
+    def _look_up(self, cell: Cell) -> Record:
+        if artifacts := self._finished.get(cell.key):
+            tracker = runner.connect(*runner.store())
+            return Record.from_dict(tracker.read_json(artifacts, runner.RECORD))
+        return self._recorded.get(cell.key) or Record(cell.key, cell.config, "missing", "Not run.")
+
+
+def _attempt(store: tuple[Path, str | None], cell: Cell) -> Record:
+    """One cell's failure must not end a sweep."""
+    try:
+        with TemporaryDirectory() as folder:
+            return runner.run_cell(cell, runner.connect(*store), Path(folder), keep_model=False)
+    except MissingData as error:
+        return Record(cell.key, cell.config, "missing", str(error))
+    except (UserError, OSError) as error:
+        return Record(cell.key, cell.config, "failed", str(error))
+    except Exception as error:
+        traceback.print_exc()
+        return Record(cell.key, cell.config, "failed", f"{type(error).__name__}: {error}")

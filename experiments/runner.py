@@ -1,0 +1,103 @@
+"""Running one cell as one MLflow run."""
+
+import json
+import math
+import os
+import subprocess
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import TypeVar
+
+from experiments import places
+from experiments.cell import Cell, Outcome
+from experiments.records import Record
+from forensic_core import model_file, progress
+from forensic_core.errors import NotApplicable
+from forensic_core.files import write_text
+from forensic_core.tracking import Run, Tracker
+
+T = TypeVar("T")
+KEY_TAG = "cell"
+RECORD = "record.json"
+
+#: One connection for each store in each process.
+connect = cache(Tracker)
+
+
+def store() -> tuple[Path, str | None]:
+    """Where this process logs, in a form that a worker can be sent."""
+    return places.runs_dir(), os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def run_cell(cell: Cell, tracker: Tracker, folder: Path, *, keep_model: bool) -> Record:
+    """Run the cell, write its files to `folder`, and log them. A failure is logged and raised."""
+    origin = {"code_version": code_version(), "data_fingerprint": cell.data_fingerprint}
+    with tracker.run(cell.name, cell.config, {KEY_TAG: cell.key} | origin) as run:
+        blank = Record(cell.key, cell.config, "finished", "", {}, {}, run.id, **origin)
+        started = time.monotonic()
+        try:
+            with progress.listening(_Curves(run, progress.listener())):
+                outcome = cell.task.run(cell)
+        except NotApplicable as reason:
+            record = replace(blank, status="not applicable", reason=str(reason))
+            run.tag("not_applicable", record.reason)
+        else:
+            metrics = outcome.metrics | {"seconds": time.monotonic() - started}
+            record = replace(blank, metrics=_finite(metrics), details=_plain(outcome.details))
+            _save(outcome if keep_model else replace(outcome, model=None), folder)
+        write_text(folder / "metrics.json", json.dumps(record.metrics, indent=1) + "\n")
+        write_text(folder / RECORD, record.to_json())
+        run.log_metrics(record.metrics)
+        run.log_folder(folder)
+    return record
+
+
+@cache
+def code_version() -> str:
+    """The release, and in a git checkout the commit."""
+    release = version("telltrace")
+    if places.CHECKOUT is None or not (places.CHECKOUT / ".git").exists():
+        return release
+    describe = ["git", "--no-optional-locks", "describe", "--always", "--dirty"]
+    commit = subprocess.run(describe, cwd=places.CHECKOUT, capture_output=True, text=True).stdout
+    return f"{release}+{commit.strip()}"
+
+
+def _save(outcome: Outcome, folder: Path) -> None:
+    from forensic_core.plots import png
+
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, figure in outcome.figures.items():
+        (folder / f"{name}.png").write_bytes(png(figure))
+    if outcome.model is not None:
+        model_file.save(folder / "model.safetensors", outcome.model)
+
+
+def _finite(metrics: dict[str, float]) -> dict[str, float]:
+    return {name: round(float(x), 6) for name, x in metrics.items() if math.isfinite(x)}
+
+
+def _plain(details: dict[str, object]) -> dict[str, object]:
+    text = json.dumps(details, default=lambda array: array.tolist())
+    return json.loads(text, parse_float=lambda number: float(f"{float(number):.6g}"))
+
+
+@dataclass
+class _Curves(progress.Listener):
+    """Sends curves to MLflow, and the rest to whoever was listening."""
+
+    run: Run
+    outer: progress.Listener
+
+    def track(self, items: Iterable[T], description: str, total: int | None) -> Iterable[T]:
+        return self.outer.track(items, description, total)
+
+    def record(self, step: int, values: dict[str, float]) -> None:
+        self.run.log_metrics(values, step)
+
+    def note(self, text: str) -> None:
+        self.outer.note(text)

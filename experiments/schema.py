@@ -1,0 +1,140 @@
+"""From a config to a cell. The schema is the methods' own dataclass fields."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError, conint
+
+from experiments import config as configs
+from experiments.cell import TASKS, Cell, Data, Task
+from forensic_core.errors import UserError, unknown
+from forensic_core.registry import Registry
+
+T = TypeVar("T")
+Section = dict[str, Any]
+Seed: Any = conint(ge=0, lt=2**32)
+
+
+@dataclass
+class Root:
+    profile: Section
+    data: Section
+    task: Section | None
+    default_data: str | None
+    sweep: list[Section]
+    seed: Seed
+    cluster: str | None
+    model: Section | None = None
+    defense: Section | None = None
+
+
+@dataclass
+class DataChoice:
+    name: str | None
+    path: Path | None
+
+
+def check(config: Mapping[str, Any]) -> Root:
+    root = _build(Root, config, "")
+    if root.task is None:
+        raise UserError(f"Choose an experiment: +exp={'|'.join(configs.options('exp'))}")
+    _check_keys(root.profile, _profile_keys(), "profile")
+    return root
+
+
+def build_cell(config: Mapping[str, Any], fingerprints: dict[str, str] | None = None) -> Cell:
+    """`fingerprints` remembers digests between the cells of one sweep."""
+    root = check(config)
+    task, task_config = _method("task", TASKS, root.task, root.seed)
+    model, model_config = _method("model", task.models, root.model, root.seed)
+    defense, defense_config = _method("defense", task.defenses, root.defense, root.seed)
+    if task.models and model is None:
+        raise UserError(f"Choose a model: model={'|'.join(task.models.names())}")
+    data = _data(_build(DataChoice, root.data, "data."))
+    described = {
+        "task": task_config,
+        "data": {"name": data.name},
+        "model": model_config,
+        "defense": defense_config,
+        "seed": root.seed,
+    }
+    digest = _fingerprint(task, data, {} if fingerprints is None else fingerprints)
+    return Cell(task, data, model, defense, root.seed, described, digest)
+
+
+def _fingerprint(task: Task, data: Data, known: dict[str, str]) -> str:
+    key = repr((task, data))
+    if key not in known:
+        known[key] = task.fingerprint(data)
+    return known[key]
+
+
+def _data(choice: DataChoice) -> Data:
+    if choice.path is not None:
+        path = choice.path.expanduser().resolve()
+        if not path.exists():
+            raise UserError(f"data.path names {choice.path}, which does not exist.")
+        return Data(path.name, path)
+    names = [name for name in configs.options("data") if name != "default"]
+    if choice.name not in names:
+        raise unknown("data set", choice.name, names)
+    return Data(str(choice.name))
+
+
+def _method(
+    part: str, registry: Registry[Any] | None, section: Section | None, seed: int
+) -> tuple[Any, Section | None]:
+    if section is None:
+        return None, None
+    if registry is None:
+        raise UserError(f"This experiment takes no {part}. Leave `{part}` out.")
+    settings = dict(section)
+    if (name := settings.pop("name", None)) is None:
+        raise UserError(f"Choose a {part} for those settings: {part}={'|'.join(registry.names())}")
+    kind = registry.get(name)
+    if "seed" in _field_types(kind):
+        settings.setdefault("seed", seed)
+    method = _build(kind, settings, f"{part}.")
+    return method, {"name": name} | _adapter(Any).dump_python(method.get_params(), mode="json")
+
+
+def _build(kind: type[T], values: Mapping[str, Any], prefix: str) -> T:
+    types = _field_types(kind)
+    checked = {}
+    for name, value in values.items():
+        if name not in types:
+            raise unknown("config key", prefix + name, [prefix + known for known in types])
+        try:
+            checked[name] = _adapter(types[name]).validate_python(value)
+        except ValidationError as error:
+            problem = error.errors()[0]["msg"]
+            raise UserError(f"{prefix}{name} cannot be {value!r}. {problem}.") from error
+    return kind(**checked)
+
+
+def _check_keys(given: Any, known: Any, path: str) -> None:
+    if isinstance(given, dict) and isinstance(known, dict):
+        for name in given:
+            if name not in known:
+                raise unknown("config key", f"{path}.{name}", [f"{path}.{key}" for key in known])
+            _check_keys(given[name], known[name], f"{path}.{name}")
+
+
+@cache
+def _profile_keys() -> Section:
+    """Every profile has the keys of the default one."""
+    return configs.compose([])["profile"]
+
+
+@cache
+def _field_types(kind: Any) -> dict[str, Any]:
+    hints = get_type_hints(kind)
+    return {field.name: hints[field.name] for field in fields(kind) if field.init}
+
+
+@cache
+def _adapter(hint: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(hint)

@@ -1,0 +1,31 @@
+import os
+import signal
+import socket
+
+import pytest
+
+from forensic_core import fanout
+from forensic_core.errors import UserError
+
+
+def test_a_cluster_gives_local_results_though_a_worker_is_killed(dask_cluster, tmp_path):
+    def square(number):
+        if number == 7 and not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return number**2, os.getpid()
+
+    with fanout.cluster(dask_cluster.scheduler_address):
+        squares, workers = zip(*fanout.fan_out(square, range(20)), strict=True)
+    assert (tmp_path / "killed").exists()
+    assert os.getpid() not in workers
+    assert list(squares) == list(fanout.fan_out(lambda number: number**2, range(20), workers=2))
+
+
+def test_an_absent_scheduler_is_named(monkeypatch):
+    monkeypatch.setattr(fanout, "CONNECT_SECONDS", 0.2)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(UserError, match="No Dask scheduler"), fanout.cluster(address):
+            pass

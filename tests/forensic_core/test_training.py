@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from forensic_core import training
+
+INPUTS = np.random.default_rng(0).normal(size=(64, 4)).astype(np.float32)
+LABELS = (INPUTS[:, 0] > 0).astype(np.int64)
+
+
+def fit(fail_at=None, **options):
+    with training.seeded(0):
+        network = nn.Sequential(nn.Linear(4, 8), nn.Dropout(0.2), nn.Linear(8, 2))
+    epochs_begun = []
+
+    def batches(rng):
+        epochs_begun.append(True)
+        if len(epochs_begun) == fail_at:
+            raise KeyboardInterrupt
+        return [(INPUTS[rows], LABELS[rows]) for rows in np.split(rng.permutation(64), 4)]
+
+    optimizer = torch.optim.Adam(network.parameters(), lr=0.05)
+    curves = training.train(network, optimizer, batches=batches, epochs=6, **options)
+    return training.outputs(network, [INPUTS]), curves, len(epochs_begun)
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
+    whole, curves, _ = fit()
+    assert (whole.argmax(1) == LABELS).mean() > 0.9
+    with pytest.raises(KeyboardInterrupt):
+        fit(fail_at=4, checkpoint=tmp_path / "state")
+    resumed, resumed_curves, epochs = fit(checkpoint=tmp_path / "state")
+    assert (resumed == whole).all()
+    assert (resumed_curves, epochs) == (curves, 3)
+
+
+def test_the_best_validation_loss_is_kept_and_patience_ends_training():
+    logits, curves, epochs = fit(validation=lambda: [(INPUTS, 1 - LABELS)], patience=2)
+    kept = nn.functional.cross_entropy(torch.tensor(logits), torch.tensor(1 - LABELS))
+    assert kept.item() == pytest.approx(curves[0]["validation_loss"])
+    assert epochs == 3
