@@ -1,0 +1,2 @@
+name: total_bytes
+by_direction: false

@@ -1,0 +1,5 @@
+"""From a pcap or pcapng file to a trace, which holds no address and no payload.
+
+`records` walks the file, `headers` and `rare` decode its frames, `packets` keeps those that
+matter, `client` gives them a direction, and `reading` joins these steps. `convert` writes files.
+"""

@@ -1,0 +1,56 @@
+"""The lab-recorded traces that come with Telltrace, so that experiments need no download.
+
+`python -m traffic_fingerprinting.lab.embedded RECORDING` packs a recording in their place.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from forensic_core.errors import require_version, unknown
+from forensic_core.files import atomic
+from traffic_fingerprinting.capture.reading import CaptureReader
+from traffic_fingerprinting.lab.programs import TUNNELS
+from traffic_fingerprinting.traces import Trace, TraceSet
+
+VERSION = 1
+
+
+def path(tunnel: str) -> Path:
+    if tunnel not in TUNNELS:
+        raise unknown("tunnel", tunnel, TUNNELS)
+    return Path(__file__).parent / "traces" / f"{tunnel}.npz"
+
+
+def load(tunnel: str) -> TraceSet:
+    """Payload sizes and times, with each page's visits in the order of their recording."""
+    return unpack(path(tunnel))
+
+
+def unpack(source: Path) -> TraceSet:
+    with np.load(source, allow_pickle=False) as file:
+        require_version(str(source), file["version"].item(), VERSION)
+        sizes, gaps = (np.split(file[name], file["offsets"][1:-1]) for name in ("sizes", "gaps"))
+        traces = map(Trace, sizes, (np.cumsum(part) / 1e6 for part in gaps))
+        return TraceSet.from_traces(traces, labels=file["labels"], names=file["names"])
+
+
+def pack(traces: TraceSet, target: Path) -> None:
+    """Times are stored as microseconds since the packet before, which compress well."""
+    gaps = [np.diff(times, prepend=0) for _, times in traces if times is not None]
+    with atomic(target) as draft:
+        np.savez_compressed(
+            draft,
+            version=VERSION,
+            sizes=traces.sizes,
+            gaps=np.rint(np.concatenate(gaps) * 1e6).astype(np.uint32),
+            offsets=traces.offsets,
+            labels=traces.labels,
+            names=traces.names,
+        )
+
+
+if __name__ == "__main__":
+    for name in TUNNELS:
+        pack(CaptureReader().load(Path(sys.argv[1]) / name), path(name))

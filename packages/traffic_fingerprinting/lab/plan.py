@@ -1,0 +1,103 @@
+"""Which pages the lab visits, in what order and under which conditions."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html.parser import HTMLParser
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
+
+from forensic_core.errors import UserError
+from forensic_core.files import find_files
+from forensic_core.predictions import UNMONITORED
+
+FRESH_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """The state of the browser and of the network during one visit."""
+
+    fresh: bool  # a new profile: an empty cache and no open connection
+    round_trip: float  # seconds
+    bit_rate: float  # bits a second, each way
+    loss: float  # share of packets
+    mtu: int
+
+    @classmethod
+    def draw(cls, seed: str) -> "Conditions":
+        rng = random.Random(seed)
+        return cls(
+            fresh=rng.random() < FRESH_SHARE,
+            round_trip=rng.uniform(0.01, 0.1),
+            bit_rate=2e6 * 25 ** rng.random(),
+            loss=rng.choice([0, 0, 0.005, 0.02]),
+            mtu=rng.choice([1500, 1500, 1492, 1420]),
+        )
+
+
+@dataclass(frozen=True)
+class Visit:
+    tunnel: str
+    page: str  # relative to the folder of pages
+    capture: str  # relative to the output folder
+
+
+def choose_pages(folder: Path, count: int, seed: int) -> list[str]:
+    """The `count` pages nearest in weight to the median, shuffled.
+
+    Pages of very different weights are told apart by their total bytes, which tests no attack.
+    """
+    weights = {
+        page.relative_to(folder).as_posix(): page_weight(page, folder)
+        for page in find_files([folder], (".html", ".htm"))
+        if page.is_file()
+    }
+    if len(weights) < count:
+        raise UserError(
+            f"{folder} holds {len(weights)} HTML pages and {count} were asked for. "
+            "Add pages, or lower --sites or --unmonitored."
+        )
+    median = sorted(weights.values())[len(weights) // 2]
+    pages = sorted(weights, key=lambda page: abs(weights[page] - median))[:count]
+    random.Random(seed).shuffle(pages)
+    return pages
+
+
+def page_weight(page: Path, root: Path) -> int:
+    """Bytes of a page and of the local images, scripts and style sheets that it names."""
+    parser = _Resources()
+    parser.feed(page.read_text(encoding="utf-8", errors="replace"))
+    paths = {unquote(url.path) for url in map(urlsplit, parser.urls) if not url.scheme}
+    files = {root / path[1:] if path.startswith("/") else page.parent / path for path in paths}
+    return sum(file.stat().st_size for file in files | {page} if file.is_file())
+
+
+class _Resources(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.urls: list[str] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        values = dict(attrs)
+        is_style = tag == "link" and "stylesheet" in (values.get("rel") or "")
+        if url := values.get("href" if is_style else "src"):
+            self.urls.append(url)
+
+
+def schedule(
+    tunnel: str, sites: Sequence[str], unmonitored: Sequence[str], rounds: int, seed: int
+) -> list[Visit]:
+    """Rounds that each visit every site once, and a share of the unmonitored pages, shuffled."""
+    visits = []
+    for number in range(rounds):
+        batch = [(page, f"{_flat(page)}/{number:03}") for page in sites]
+        batch += [(page, f"{UNMONITORED}/{_flat(page)}") for page in unmonitored[number::rounds]]
+        random.Random(f"{seed} {tunnel} {number}").shuffle(batch)
+        visits += [Visit(tunnel, page, f"{tunnel}/{name}.pcap") for page, name in batch]
+    return visits
+
+
+def _flat(page: str) -> str:
+    """A page's path as one file name, which no other page shares."""
+    return quote(page, safe="")

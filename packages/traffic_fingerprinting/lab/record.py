@@ -1,0 +1,111 @@
+"""Record visits to a folder of static pages, as one capture a visit."""
+
+import base64
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+
+from forensic_core.errors import UserError, require_version
+from forensic_core.files import atomic, write_text
+from forensic_core.progress import track
+from traffic_fingerprinting.lab import hosts, programs
+from traffic_fingerprinting.lab.plan import Visit, choose_pages, schedule
+
+MANIFEST = "lab.json"
+VERSION = 1
+
+
+def record(
+    pages: Path,
+    output: Path,
+    *,
+    tunnels: Sequence[str] = tuple(programs.TUNNELS),
+    sites: int = 30,
+    visits: int = 20,
+    unmonitored: int = 0,
+    seed: int = 0,
+) -> int:
+    """Write `output/TUNNEL/PAGE/NNN.pcap` for each visit still missing; returns how many.
+
+    The `unmonitored` pages are visited once each, through the first tunnel.
+    """
+    programs.require(tunnels)
+    if not pages.is_dir():
+        raise UserError(f"{pages} is not a folder. Give a folder of static HTML pages.")
+    chosen = choose_pages(pages, sites + unmonitored, seed)
+    monitored, others = chosen[:sites], chosen[sites:]
+    _claim(output, {"version": VERSION, "seed": seed, "sites": monitored, "unmonitored": others})
+    missing = [
+        visit
+        for number, tunnel in enumerate(dict.fromkeys(tunnels))
+        for visit in schedule(tunnel, monitored, [] if number else others, visits, seed)
+        if not (output / visit.capture).exists()
+    ]
+    if missing:
+        with closing(_run_session(pages, missing, seed)) as captures:
+            for name, capture in track(captures, "Recording visits", total=len(missing)):
+                with atomic(output / name) as temporary:
+                    temporary.write_bytes(capture)
+    return len(missing)
+
+
+def _claim(output: Path, manifest: dict[str, object]) -> None:
+    """Start a recording in `output`, or make sure that the one found there is this one."""
+    path = output / MANIFEST
+    if not path.exists():
+        if any(output.glob("[!.]*")):
+            raise UserError(f"{output} holds files that are no recording. Choose a new folder.")
+        write_text(path, json.dumps(manifest, indent=1))
+        return
+    try:
+        found = json.loads(path.read_bytes())
+        require_version(str(path), found.get("version"), VERSION)
+    except (ValueError, AttributeError):
+        raise UserError(f"{path} does not describe a recording. Choose a new folder.") from None
+    if found != manifest:
+        raise UserError(
+            f"{output} holds a recording of other pages. Repeat its --sites, --unmonitored "
+            "and --seed to continue it, or choose a new folder."
+        )
+
+
+def _run_session(
+    pages: Path, visits: Sequence[Visit], seed: int
+) -> Generator[tuple[str, bytes], None, None]:
+    """Yield each visit's name and capture from namespaces that cannot outlive this process."""
+    is_root = os.geteuid() == 0
+    keep_priority = ["--bounding-set=-sys_nice"] if is_root else []  # Chromium would raise its own
+    as_user = [] if is_root else ["--map-current-user", "--keep-caps"]
+    command = [
+        *("setpriv", "--pdeathsig", "KILL", *keep_priority),
+        *("unshare", *as_user, "--net", "--pid", "--mount-proc", "--kill-child"),
+        *(sys.executable, "-P", "-m", "traffic_fingerprinting.lab.session"),
+    ]
+    home = str(hosts.HOME)
+    environment = {"PATH": programs.SEARCH_PATH, "HOME": home, "TMPDIR": home}
+    environment["PYTHONPATH"] = os.pathsep.join(str(Path(p).resolve()) for p in sys.path if p)
+    with tempfile.TemporaryFile("w+") as job, tempfile.TemporaryFile("w+") as log:
+        json.dump({"visits": [asdict(visit) for visit in visits], "seed": seed}, job)
+        job.seek(0)
+        with subprocess.Popen(
+            command, cwd=pages, env=environment, stdin=job, stdout=subprocess.PIPE, stderr=log
+        ) as session:
+            try:
+                for line in session.stdout or ():
+                    name, capture = json.loads(line)
+                    yield name, base64.b64decode(capture)
+                session.wait()
+            finally:
+                session.kill()
+        if session.returncode:
+            log.seek(0)
+            raise UserError(
+                "The lab stopped; the same command continues it. It needs root, or else user "
+                f"namespaces and /dev/net/tun. Its last words:\n{''.join(log.readlines()[-8:])}"
+            )

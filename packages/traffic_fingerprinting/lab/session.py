@@ -1,0 +1,103 @@
+"""The first process of the lab's namespaces: when it ends, so does everything in them.
+
+It runs in the folder of pages. Standard input holds the visits as JSON; each finished visit is
+one JSON line on standard output, with its capture in base 64.
+"""
+
+import asyncio
+import base64
+import json
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from playwright.async_api import Browser, Error, Page, async_playwright
+
+from traffic_fingerprinting.lab import hosts
+from traffic_fingerprinting.lab.plan import Conditions, Visit
+
+ATTEMPTS = 3
+SILENCE = 0.3  # seconds without a packet that end a visit
+LONGEST_VISIT = 60  # seconds
+
+
+class Lane:
+    """Visits pages through one tunnel, one at a time."""
+
+    def __init__(self, browser: Browser, link: hosts.Link, proxy: str | None) -> None:
+        self.browser, self.link, self.proxy = browser, link, proxy
+        self.tab: Page | None = None
+
+    async def record(self, visits: Sequence[Visit], seed: int) -> None:
+        for visit in visits:
+            conditions = Conditions.draw(f"{seed} {visit.capture}")
+            for attempt in range(ATTEMPTS):
+                try:
+                    async with asyncio.timeout(LONGEST_VISIT):
+                        tab = await self._prepare(conditions, conditions.fresh or attempt > 0)
+                        capture = await self._capture(tab, visit.page)
+                    break
+                except (Error, TimeoutError) as error:
+                    failure = str(error) or f"still busy after {LONGEST_VISIT} s"
+            else:
+                sys.exit(f"{visit.page} did not load through {visit.tunnel}: {failure}")
+            print(json.dumps([visit.capture, base64.b64encode(capture).decode()]), flush=True)
+
+    async def _prepare(self, conditions: Conditions, fresh: bool) -> Page:
+        self.link.wire.conditions = conditions
+        await asyncio.to_thread(self.link.set_mtu, conditions.mtu)
+        if self.tab is None or fresh:
+            if self.tab is not None:
+                await self.tab.context.close()
+            # A proxy for the whole browser would carry its own requests into the tunnel.
+            context = await self.browser.new_context(
+                proxy={"server": self.proxy} if self.proxy else None
+            )
+            self.tab = await context.new_page()
+            await self.link.wire.silence(SILENCE)
+        return self.tab
+
+    async def _capture(self, tab: Page, page: str) -> bytes:
+        options = ("-p", "-s", "96", "--immediate-mode", "-w", "-", "tcp")
+        tcpdump = await asyncio.create_subprocess_exec(
+            "tcpdump", "-i", self.link.device, *options,
+            stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+        )  # fmt: skip
+        assert tcpdump.stderr is not None
+        if b"listening" not in (greeting := await tcpdump.stderr.readline()):
+            sys.exit(greeting.decode())
+        output = asyncio.create_task(tcpdump.communicate())
+        try:
+            response = await tab.goto(f"https://{self.link.server}/{quote(page)}", timeout=0)
+            if response is None or not response.ok:
+                raise Error("the web server could not read it")
+            await self.link.wire.silence(SILENCE)
+        finally:
+            tcpdump.terminate()
+        capture, summary = await output
+        if b"\n0 packets dropped by kernel" not in summary:
+            raise Error("tcpdump dropped packets")
+        return capture
+
+
+async def main(visits: Sequence[Visit], seed: int) -> None:
+    key_pin = await hosts.start_hosts()
+    async with async_playwright() as playwright:
+        # Pinning the key, unlike ignoring certificate errors, leaves the cache working.
+        browser = await playwright.chromium.launch(
+            executable_path=shutil.which("chromium-headless-shell"),
+            args=[f"--ignore-certificate-errors-spki-list={key_pin}", "--disable-gpu"],
+        )
+        lanes = []
+        for number, tunnel in enumerate(sorted({visit.tunnel for visit in visits})):
+            link = hosts.Link(number)
+            lane = Lane(browser, link, await hosts.open_tunnel(tunnel, link.server))
+            lanes.append(lane.record([visit for visit in visits if visit.tunnel == tunnel], seed))
+        await asyncio.gather(*lanes)
+
+
+if __name__ == "__main__":
+    job = json.load(sys.stdin)
+    asyncio.run(main([Visit(**visit) for visit in job["visits"]], job["seed"]))
