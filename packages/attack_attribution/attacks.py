@@ -14,6 +14,7 @@ from foolbox.attacks.base import FixedEpsilonAttack
 from foolbox.attacks.gradient_descent_base import BaseGradientDescent
 from torch import Tensor, nn
 
+from attack_attribution.classes import AttackClass
 from forensic_core import training
 from forensic_core.errors import UserError, unknown
 
@@ -57,6 +58,9 @@ class Attack:
     def follows_gradient(self) -> bool:
         """Whether this is gradient descent, which treats the images of a batch apart."""
         return issubclass(self._foolbox_class(), BaseGradientDescent)
+
+    def label(self, victim: str) -> str:
+        return AttackClass(victim, self.family, self.epsilon, self.step_size, self.steps).label
 
     def build(self) -> foolbox.attacks.Attack:
         step = self.step_size and self.step_size / 255

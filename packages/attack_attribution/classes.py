@@ -45,6 +45,17 @@ class AttackClass:
         return " ".join([self.attribution, *settings])
 
 
+def in_reading_order(labels: Iterable[str]) -> list[str]:
+    """The distinct labels as the paper lists them: clean, then by victim, family and strength."""
+
+    def place(label: str) -> tuple[object, ...]:
+        meaning = AttackClass.parse(label)
+        strength = (meaning.steps or 0, meaning.step_size or 0, meaning.epsilon or 0)
+        return label != CLEAN, meaning.attribution, *strength
+
+    return sorted({str(label) for label in labels}, key=place)
+
+
 def class_table(labels: Iterable[str]) -> ClassTable:
     """The labels with a column for each meta-class and each parameter."""
     meanings = [AttackClass.parse(label) for label in labels]

@@ -15,3 +15,7 @@ Images: TypeAlias = Sequence[np.ndarray]
 @dataclass(kw_only=True)
 class Detector(Classifier[Images]):
     """Names the attack in an image. `attack_attribution.classes` says what its labels mean."""
+
+    def embed(self, inputs: Images) -> np.ndarray:
+        """(n, features) how the detector sees each image; by default, its log scores."""
+        return np.log(self.predict_proba(inputs) + 1e-12)

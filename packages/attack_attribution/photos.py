@@ -1,19 +1,24 @@
 """Source photos, their split into training, validation and test, and the views cut from them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
+from attack_attribution.scanning.reading import SUFFIXES, read_pixels
 from forensic_core import cache
 from forensic_core.errors import UserError
 from forensic_core.files import find_files
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp")
 TEST_SHARE, VALIDATION_SHARE = 0.4, 0.1
+#: Goebel et al. squash every photo to this.
+PAPER_SIZE = 256
+#: VGG16 halves its input five times.
+SMALLEST_VIEW = 32
 
 _SAMPLES = {
     ("skimage", "data"): "astronaut.png chelsea.png coffee.png hubble_deep_field.jpg ihc.png "
@@ -38,11 +43,11 @@ class View:
     """A square of `size` px at (`left`, `top`) in a photo that is first squashed to `resize` px."""
 
     photo: Photo
-    size: int = 256
+    size: int = PAPER_SIZE
     left: int = 0
     top: int = 0
     #: None keeps the photo's own pixels.
-    resize: int | None = 256
+    resize: int | None = PAPER_SIZE
 
     @property
     def identity(self) -> tuple[str, int, int, int, int | None]:
@@ -50,7 +55,10 @@ class View:
 
     def pixels(self) -> np.ndarray:
         """(size, size, 3) uint8."""
-        image = ImageOps.exif_transpose(Image.open(self.photo.path)).convert("RGB")
+        try:
+            image = Image.fromarray(read_pixels(self.photo.path))
+        except UserError as error:
+            raise UserError(f"{self.photo.path}: {error} Mend it, or move it away.") from error
         if self.resize:
             image = image.resize((self.resize, self.resize), Image.Resampling.BICUBIC)
         right, bottom = self.left + self.size, self.top + self.size
@@ -101,14 +109,22 @@ def split(photos: Iterable[Photo]) -> Split:
     return Split(ordered[held_out:][::-1], ordered[test:held_out], ordered[:test])
 
 
-def tiles(photos: Iterable[Photo], size: int, each: int = 1, resize: int = 256) -> list[View]:
-    """`each` views of every photo, drawn from its grid of tiles. More of them extend fewer."""
-    corners = range(0, resize - size + 1, size)
+def tiles(
+    photos: Sequence[Photo], size: int, count: int | None = None, resize: int | None = PAPER_SIZE
+) -> list[View]:
+    """Up to `count` views that do not overlap: a random tile of each photo, then another, ...
+
+    By default there is one for each photo. A larger count extends a smaller one.
+    """
+    if not SMALLEST_VIEW <= size <= PAPER_SIZE:
+        raise UserError(f"A view must be {SMALLEST_VIEW} to {PAPER_SIZE} px wide, not {size}.")
+    corners = range(0, PAPER_SIZE - size + 1, size)
     grid = [(left, top) for top in corners for left in corners]
-    if each > len(grid):
-        raise UserError(f"{resize} px hold {len(grid)} tiles of {size} px, not {each}.")
-    return [
-        View(photo, size, *grid[tile], resize)
-        for photo in photos
-        for tile in np.random.default_rng(int(photo.digest, 16)).permutation(len(grid))[:each]
-    ]
+    chosen = photos[:count]
+    orders = [np.random.default_rng(int(each.digest, 16)).permutation(len(grid)) for each in chosen]
+    views = (
+        View(photo, size, *grid[order[turn]], resize)
+        for turn in range(len(grid))
+        for photo, order in zip(chosen, orders, strict=True)
+    )
+    return list(islice(views, len(photos) if count is None else count))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 from attack_attribution.attacks import Attack, Goal
 from forensic_core.errors import UserError, unknown
@@ -23,6 +23,10 @@ class Protocol:
     goal: Goal
     random_start: bool
     truncate: bool
+    #: How class scores become a meta-class.
+    merging: Literal["sum", "argmax"]
+    #: Whether parameters are estimated within the true victim and family, not the predicted ones.
+    told_attribution: bool
 
     def attack(self, setting: Mapping[str, Any]) -> Attack:
         """The attack for one row of a grid: the row's own values, then this protocol's.
@@ -45,8 +49,12 @@ class Protocol:
 
 
 PROTOCOLS = {
-    "released": Protocol(goal="away", random_start=True, truncate=True),
-    "described": Protocol(goal="targeted", random_start=False, truncate=False),
+    "released": Protocol(
+        goal="away", random_start=True, truncate=True, merging="argmax", told_attribution=True
+    ),
+    "described": Protocol(
+        goal="targeted", random_start=False, truncate=False, merging="sum", told_attribution=False
+    ),
 }
 
 

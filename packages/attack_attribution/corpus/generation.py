@@ -10,7 +10,7 @@ import torch
 
 from attack_attribution import victims
 from attack_attribution.attacks import Attacker, as_tensor
-from attack_attribution.classes import CLEAN, AttackClass
+from attack_attribution.classes import CLEAN
 from attack_attribution.corpus import store
 from attack_attribution.corpus.jobs import Batch, Job, batches
 from attack_attribution.corpus.store import Corpus, Record
@@ -89,15 +89,12 @@ class _Maker:
             seeds = [int(self.key(job), 16) for job in jobs]
             attacked = attacker.run(attack, wrong if aimed else before, seeds)
             after = _classify(batch.victim, attacked).argmax(axis=1).tolist()
-            meaning = AttackClass(
-                batch.victim, attack.family, attack.epsilon, attack.step_size, attack.steps
-            )
             for row, job in enumerate(jobs):
                 change = attacked[row].astype(np.int64) - clean[row]
                 record = replace(
                     self._clean_record(job.view),
                     file=self.file(job),
-                    label=meaning.label if change.any() else CLEAN,
+                    label=attack.label(batch.victim) if change.any() else CLEAN,
                     victim=batch.victim,
                     attack=asdict(attack),
                     seed=batch.seed,

@@ -1,0 +1,24 @@
+data: imagenet
+attacks: null  # the paper's Table 1
+train_views: 112  # 101 to train on and 11 for validation
+train_size: 128
+test_views: 20
+test_size: 256
+clean_views: 300
+success_views: {released: 20, described: 4}
+other_sources: [bsds, kodak]
+backbone: resnet50
+# About an hour on two cores each, at 42 steps an epoch.
+epochs: {direct: 20, laplacian: 20, cooccurrence: 6}
+scan:
+  attacks:
+    - {victim: resnet50, size: 128, count: 48}
+    - {victim: vgg16, size: 128, count: 48}
+    - {victim: vit, size: 128, count: 16}
+    - {victim: resnet50, size: 224, count: 16}
+    - {victim: vgg16, size: 224, count: 16}
+    - {victim: vit, size: 224, count: 8}
+    - {victim: "attack_attribution.recipe.strangers:densenet", size: 128, count: 24}
+    - {victim: "attack_attribution.recipe.strangers:efficientnet", size: 128, count: 24}
+  grid_views: {released: 20, described: 4}
+  other_sources: true

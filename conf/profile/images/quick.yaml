@@ -1,0 +1,26 @@
+data: samples
+# The shape of the paper's grid, with fewer steps. Step sizes are in grey levels.
+attacks:
+  - {family: fgsm, step_size: 1}
+  - {family: fgsm, step_size: 2, trained: false}
+  - {family: fgsm, step_size: 3}
+  - {family: pgd, step_size: 1, steps: 2}
+  - {family: pgd, step_size: 1, steps: 4}
+  - {family: pgd, step_size: 2, steps: 3, trained: false}
+  - {family: pgd, step_size: 3, steps: 2}
+  - {family: pgd, step_size: 3, steps: 4}
+train_views: 48
+train_size: 64
+test_views: 16
+test_size: 64
+clean_views: 64
+success_views: {released: 16, described: 8}
+other_sources: []
+backbone: small
+epochs: {direct: 40, laplacian: 40, cooccurrence: 6}
+scan:
+  attacks:
+    - {victim: resnet50, size: 128, count: 16}
+    - {victim: vgg16, size: 128, count: 8}
+  grid_views: {}
+  other_sources: false

@@ -1,0 +1,243 @@
+"""Attack attribution
+
+The tables and figures of Goebel et al., "Attribution of Gradient Based Adversarial Attacks for
+Reverse Engineering of Deceptions". Detectors are trained and scored under the released protocol,
+which is what the authors' code does and what their tables come from. The residual detector is
+ours; the other three are the paper's. Intervals resample whole source photos.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from attack_attribution import figures, protocols
+from experiments.records import Record
+from experiments.reporting.sections import Entry, Picture, Table, value
+from experiments.results import Results
+from experiments.tables import _attribution_paper as paper
+
+MODELS = {
+    "direct": "Direct",
+    "laplacian": "Laplacian",
+    "cooccurrence": "Co-occurrence",
+    "residual": "Residual",
+}
+QUESTIONS = {
+    "detection": "Clean or attacked",
+    "attribution": "Victim and family",
+    "victim": "Victim",
+    "family": "Family",
+    "class": "Every trained class",
+}
+PARAMETERS = {
+    "fgsm_step_size": "FGSM step size",
+    "pgd_step_size": "PGD step size",
+    "pgd_steps": "PGD steps",
+}
+
+
+def table1(results: Results) -> Table:
+    runs = {
+        name: results.cell("+exp=pgd_success", f"task.protocol={name}")
+        for name in protocols.PROTOCOLS
+    }
+    task = runs["released"].config["task"]
+    settings = task["attacks"] or protocols.TABLE_1
+    outcomes = {
+        "released: fooled": ("released", "fooled"),
+        "described: fooled": ("described", "fooled"),
+        "described: reached target": ("described", "reached_target"),
+    }
+    rows: list[list[Entry | str]] = []
+    for victim in task["victims"]:
+        for setting, attack in zip(settings, protocols.grid("released", settings), strict=True):
+            label = attack.label(victim)
+            rates = (
+                _detail(runs[name], runs[name].details.get(label, {}), metric)
+                for name, metric in outcomes.values()
+            )
+            rows.append([label, "train, test" if setting.get("trained", True) else "test", *rates])
+    rows.append(["all", "", *(value(runs[name], metric) for name, metric in outcomes.values())])
+    views = " and ".join(
+        f"{run.metrics['views']:g} under {name}" for name, run in runs.items() if run.finished
+    )
+    notes = [
+        "eps is the budget and ss the step, in grey levels; ns is the number of steps. An attack "
+        "fooled its victim if the saved 8-bit image gets another answer than the clean one. "
+        "Released attacks climb away from a random wrong class, which the victim had not answered "
+        "anyway; described ones descend towards it. The paper reports no success rates.",
+        f"Images of {task['test_size']} px for each row: {views or 'none yet'}.",
+    ]
+    return Table(
+        "Table 1: the attacks, and their success (%)", ["Attack", "Use", *outcomes], rows, notes
+    )
+
+
+def table2(results: Results) -> Table:
+    return _confusion(results, "direct", "Table 2")
+
+
+def table3(results: Results) -> Table:
+    return _confusion(results, "laplacian", "Table 3")
+
+
+def table4(results: Results) -> Table:
+    return _confusion(results, "cooccurrence", "Table 4")
+
+
+def residual_confusion(results: Results) -> Table:
+    return _confusion(results, "residual", "Beside Tables 2 to 4")
+
+
+def table5(results: Results) -> Table:
+    runs = _detectors(results)
+    rows = [
+        [
+            title,
+            *(value(run, f"{name}_balanced_accuracy") for run in runs),
+            " / ".join(f"{100 * share:.1f}" for share in paper.BALANCED_ACCURACIES[name]),
+        ]
+        for name, title in QUESTIONS.items()
+    ]
+    note = (
+        "The mean recall over the groups of trained classes, with the best class deciding the "
+        "group. The paper calls this mean average precision; its own confusion matrices show "
+        "which it is."
+    )
+    return Table(
+        "Table 5: balanced accuracy (%)", _columns("Question"), rows, [note, *_scale(runs)]
+    )
+
+
+def table6(results: Results) -> Table:
+    runs = _detectors(results)
+    rows = [
+        [
+            title,
+            *(value(run, f"{name}_rmse", percent=False, digits=2) for run in runs),
+            " / ".join(f"{error:g}" for error in paper.RMSES[name]),
+            value(
+                [run for run in runs if run.finished][:1] or runs[:1],
+                f"{name}_constant_rmse",
+                percent=False,
+                digits=2,
+            ),
+        ]
+        for name, title in PARAMETERS.items()
+    ]
+    note = (
+        "Over all settings, trained and in between. The paper's detectors use its equation 3 "
+        "within the true victim and family. The constant guess always answers the mean of the "
+        "settings, and an estimate is of use only if it beats that."
+    )
+    columns = [*_columns("Parameter"), "Constant guess"]
+    return Table("Table 6: parameter estimation (RMSE)", columns, rows, [note, *_scale(runs)])
+
+
+def control(results: Results) -> Table:
+    runs = _detectors(results)
+    kinds = {"clean": "Clean test photos"}
+    for source in runs[0].config["task"]["other_sources"]:
+        kinds[f"{source}_resized"] = f"{source}, squashed like the training photos"
+        kinds[f"{source}_native"] = f"{source}, a crop of its own pixels"
+    kinds["gaussian_noise"] = "Test photos with Gaussian noise"
+    kinds["uniform_noise"] = "Test photos with uniform noise"
+    rows = [
+        [
+            title,
+            f"{max(run.metrics.get(f'{kind}_flagged_n', 0) for run in runs):g}",
+            *(value(run, f"{kind}_flagged") for run in runs),
+        ]
+        for kind, title in kinds.items()
+    ]
+    note = (
+        "None of these images was attacked, and the paper has no such test. The noise has the "
+        "root mean square strengths of the attacked test images. Every detector here learned from "
+        "the paper's classes alone; the model behind telltrace image scan also learned from "
+        "harmless noise and other sources."
+    )
+    columns = ["Images", "n", *MODELS.values()]
+    return Table("Control: harmless images called attacked (%)", columns, rows, [note])
+
+
+def figure3(results: Results) -> Picture:
+    task = results.cells[results.cell("+exp=pgd_example").key].task
+    note = "The attack spreads the counts away from the diagonal. Photo: SpaceX, public domain."
+    return Picture("Figure 3: a photo, clean and attacked", task.figure, [note])  # type: ignore[attr-defined]
+
+
+def figure5(results: Results) -> Picture:
+    runs = {MODELS[model]: _detector(results, model) for model in ("cooccurrence", "residual")}
+    maps = {
+        title: (np.array(run.details["points"]), run.details["point_labels"])
+        for title, run in runs.items()
+        if run.finished
+    }
+    note = "Test images of the trained classes, placed by the features that the detector ends with."
+    return Picture("Figure 5: t-SNE", lambda: figures.clusters_figure(maps), [note])
+
+
+def _detector(results: Results, model: str) -> Record:
+    return results.cell("+exp=pgd_attrib", f"model={model}")
+
+
+def _detectors(results: Results) -> list[Record]:
+    return [_detector(results, model) for model in MODELS]
+
+
+def _columns(first: str) -> list[str]:
+    return [first, *MODELS.values(), "Paper: direct / Laplacian / co-occurrence"]
+
+
+def _detail(run: Record, metrics: Mapping[str, float], name: str) -> Entry:
+    """As `value`, for a rate that is kept among a run's details."""
+    return Entry(value(replace(run, metrics=dict(metrics)), name, digits=0).text, [run])
+
+
+def _confusion(results: Results, model: str, number: str) -> Table:
+    run = _detector(results, model)
+    names = run.details.get("classes", paper.CLASSES)
+    matrices = {}
+    if run.finished:
+        counts = np.array(run.details["confusion"])
+        matrices["ours"] = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    if model in paper.CONFUSIONS and tuple(names) == paper.CLASSES:
+        matrices["the paper's"] = paper.CONFUSIONS[model]
+
+    def shares(row: int, column: int) -> str:
+        values = [matrix[row, column] for matrix in matrices.values()]
+        return " / ".join(f"{100 * share:.3g}" for share in values) if any(values) else ""
+
+    recalls = run.details.get("recalls", [{}] * len(names))
+    rows = [
+        [
+            f"{row + 1}. {name}",
+            *(shares(row, column) for column in range(len(names))),
+            _detail(run, recalls[row], "recall"),
+        ]
+        for row, name in enumerate(names)
+    ]
+    columns = ["True class", *(str(column + 1) for column in range(len(names))), "Our recall"]
+    note = f"Columns are answers. Cells hold {' / '.join(matrices) or 'nothing yet'}; blank is 0."
+    return Table(f"{number}: confusion matrix, {MODELS[model]} (%)", columns, rows, [note])
+
+
+def _scale(runs: Sequence[Record]) -> list[str]:
+    """What the finished runs were trained and tested on, which is the same for all."""
+    return [
+        "Scale: {train_views:g} images a class of {train_size} px from {train_photos:g} photos, "
+        "for training and validation; {attacked_test_views:g} test images of {test_size} px for "
+        "each setting, from {attacked_test_photos:g} other photos; {clean_flagged_n:g} clean test "
+        "images. The paper trains at 256 px, on a set whose size it does not state.".format(
+            **run.config["task"] | run.metrics
+        )
+        for run in runs
+        if run.finished
+    ][:1]
+
+
+SECTIONS = [
+    *(table1, table2, table3, table4, residual_confusion, table5, table6),
+    *(control, figure3, figure5),
+]

@@ -1,0 +1,131 @@
+"""The detector of Goebel et al.: a fixed front end, then a network that is trained throughout."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from torch import Tensor, nn
+
+from attack_attribution.corpus import Corpus
+from attack_attribution.detector import Detector, Images
+from attack_attribution.detectors import _backbones
+from forensic_core import cache, progress, training
+
+#: Crops start at multiples of this, since a victim's strides leave a periodic mark.
+CROP_ALIGNMENT = 8
+
+
+@dataclass(kw_only=True)
+class FrontEndNetwork(Detector):
+    """Scores a large image as tiles of the size that it learned from, averaging their logits.
+
+    A co-occurrence matrix grows smoother with the pixels counted, and the other front ends are
+    scaled by a maximum that grows with them, so no other size would look familiar.
+    """
+
+    backbone: str = "resnet50"
+    epochs: int = 20
+    batch_size: int = 32
+    learning_rate: float = 1e-3
+    #: Train on random squares of this side; None takes the smallest training image's.
+    crop: int | None = None
+    #: The last source photos are held out, and the epoch with their lowest loss is kept.
+    validation_share: float = 0.1
+
+    @abstractmethod
+    def front_end(self, pixels: np.ndarray) -> np.ndarray:
+        """(height, width, 3) uint8 to (channels, rows, columns), at any scale."""
+
+    def fit(self, inputs: Images, labels: np.ndarray) -> Self:
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        smallest = min(min(image.shape[:2]) for image in inputs)
+        self.tile_ = min(self.crop or smallest, smallest)
+        self.channels_ = len(self.front_end(inputs[0]))
+        held_out = self._held_out(inputs)
+
+        def batches(rows: np.ndarray, rng: np.random.Generator) -> Iterator[training.Batch]:
+            for part in self._in_batches(rows):
+                crops = [_random_crop(inputs[row], self.tile_, rng) for row in part]
+                yield self._prepare(crops), codes[part]
+
+        def validation() -> Iterator[training.Batch]:
+            return batches(np.flatnonzero(held_out), np.random.default_rng(self.seed))
+
+        with training.seeded(self.seed):
+            network = self._network(imagenet=True)
+        training.train(
+            network,
+            torch.optim.Adam(network.parameters(), self.learning_rate),
+            batches=lambda rng: batches(rng.permutation(np.flatnonzero(~held_out)), rng),
+            epochs=self.epochs,
+            validation=validation if held_out.any() else None,
+            checkpoint=self._checkpoint(inputs, labels),
+            seed=self.seed,
+        )
+        self.weights_ = training.export_weights(network)
+        return self
+
+    def embed(self, inputs: Images) -> np.ndarray:
+        """(n, features) the last layer's input, averaged over tiles."""
+        network = training.import_weights(self._network(imagenet=False), self.weights_)
+        network.fc = nn.Identity()
+        features = np.empty((len(inputs), self.weights_["fc.weight"].shape[1]))
+        for row, image in enumerate(progress.track(inputs, "Scoring images")):
+            batches = map(self._prepare, self._in_batches(_tiles(image, self.tile_)))
+            features[row] = training.outputs(network, batches).mean(axis=0)
+        return features
+
+    def predict_proba(self, inputs: Images) -> np.ndarray:
+        logits = self.embed(inputs) @ self.weights_["fc.weight"].T + self.weights_["fc.bias"]
+        return softmax(logits, axis=1)
+
+    def _network(self, *, imagenet: bool) -> nn.Module:
+        classes = len(self.classes_)
+        return _backbones.build(self.backbone, self.channels_, classes, imagenet=imagenet)
+
+    def _prepare(self, crops: Sequence[np.ndarray]) -> Tensor:
+        planes = [self.front_end(crop) for crop in crops]
+        batch = torch.empty((len(planes), *planes[0].shape), memory_format=torch.channels_last)
+        for scaled, plane in zip(batch, planes, strict=True):
+            scaled.copy_(torch.tensor(plane)).div_(max(int(np.abs(plane).max()), 1))
+        return batch
+
+    def _in_batches(self, items: np.ndarray | list[np.ndarray]) -> Iterator[Sequence]:
+        """Evenly sized, as batch norm cannot learn from a last batch of one."""
+        count = math.ceil(len(items) / self.batch_size)
+        return (list(items[first::count]) for first in range(count))
+
+    def _held_out(self, inputs: Images) -> np.ndarray:
+        """(n,) whether each image is for validation. Without a corpus, each is its own source."""
+        if isinstance(inputs, Corpus):
+            sources = inputs.column("photo")
+            order = list(dict.fromkeys(sources))
+        else:
+            sources = np.arange(len(inputs))
+            order = list(np.random.default_rng(self.seed).permutation(sources))
+        return np.isin(sources, order[len(order) - round(self.validation_share * len(order)) :])
+
+    def _checkpoint(self, inputs: Images, labels: np.ndarray) -> Path | None:
+        if not isinstance(inputs, Corpus):
+            return None
+        recipe = (type(self).__name__, self.version, self.get_params())
+        return (
+            cache.cache_dir("checkpoints") / f"{cache.key(recipe, inputs.fingerprint, labels)}.pt"
+        )
+
+
+def _random_crop(image: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    top, left = (rng.choice(range(0, side - size + 1, CROP_ALIGNMENT)) for side in image.shape[:2])
+    return image[top : top + size, left : left + size]
+
+
+def _tiles(image: np.ndarray, size: int) -> list[np.ndarray]:
+    """The whole tiles that fit; an image smaller than one is taken as it is."""
+    tops, lefts = (range(0, max(side - size, 0) + 1, size) for side in image.shape[:2])
+    return [image[top : top + size, left : left + size] for top in tops for left in lefts]

@@ -1,0 +1,14 @@
+"""The baseline of Goebel et al.: the network sees the pixels themselves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from attack_attribution import front_ends
+from attack_attribution.detectors._front_end_network import FrontEndNetwork
+
+
+@dataclass(kw_only=True)
+class Direct(FrontEndNetwork):
+    def front_end(self, pixels: np.ndarray) -> np.ndarray:
+        return front_ends.direct(pixels)
