@@ -1,0 +1,117 @@
+"""Our detector: fixed statistics of each tile's residual, read by a small network."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from attack_attribution.classes import CLEAN, AttackClass
+from attack_attribution.corpus.store import Corpus
+from attack_attribution.detector import Detector, Images
+from attack_attribution.fingerprint import tiles
+from attack_attribution.fingerprint.features import describe, describe_image
+from attack_attribution.fingerprint.network import Network, shared_between
+from forensic_core import progress
+from forensic_core.fanout import fan_out
+from forensic_core.predictions import ClassTable, Predictions
+
+ESTIMATED = ("step_size", "steps")
+#: Of a corpus image's tiles, the share that moves to another photo, and that is also weakened.
+MOVED, WEAKENED = 0.75, 0.3
+
+
+@dataclass(kw_only=True)
+class Residual(Detector):
+    """Given a `Corpus`, it also transplants perturbations and learns to estimate their steps."""
+
+    #: Training tiles cut from each image.
+    copies: int = 16
+    epochs: int = 25
+    width: int = 256
+
+    def fit(self, inputs: Images, labels: np.ndarray) -> Self:
+        self.classes_ = np.unique(labels)
+        rng = np.random.default_rng(self.seed)
+        known = isinstance(inputs, Corpus)
+        meanings = [AttackClass.parse(label) for label in self.classes_] if known else []
+        self.points_ = {
+            name: np.array(values, dtype=float)
+            for name in ESTIMATED
+            if (values := sorted({getattr(meaning, name) for meaning in meanings} - {None}))
+        }
+        self.groups_ = np.unique([m.attribution for m in meanings], return_inverse=True)[1]
+
+        gains = np.array([self._gains(rng, label) for label in labels])
+        if isinstance(inputs, Corpus):
+            batches = _transplanted(rng, inputs, gains)
+        else:
+            batches = ([_tile(rng, image) for _ in range(self.copies)] for image in inputs)
+        features = list(progress.track(fan_out(describe, batches), "Describing", len(inputs)))
+        targets = self._targets(np.repeat(labels, self.copies), gains.ravel())
+        network = Network(width=self.width, epochs=self.epochs, dropout=0.2, seed=self.seed)
+        self.network_ = network.fit(np.concatenate(features), targets)
+        return self
+
+    def predict_proba(self, inputs: Images) -> np.ndarray:
+        return self.predict_record(inputs).scores
+
+    def predict_record(self, inputs: Images) -> Predictions:
+        scores = np.zeros((len(inputs), len(self.classes_)))
+        estimates = {name: np.zeros(len(inputs)) for name in self.points_}
+        for row, image in enumerate(progress.track(inputs, "Classifying")):
+            logits = self.network_.logits(describe_image(image))
+            logs = log_softmax(logits["class"].mean(axis=(0, 1)))
+            if "group" in logits:
+                logs = (logs + log_softmax(logits["group"].mean(axis=(0, 1)))[self.groups_]) / 2
+            scores[row] = softmax(logs)
+            for name, points in self.points_.items():
+                estimates[name][row] = np.mean(softmax(logits[name], axis=-1) @ points)
+        predictions = Predictions.from_scores(ClassTable.of(self.classes_), scores)
+        return replace(predictions, estimates=estimates)
+
+    def _gains(self, rng: np.random.Generator, label: str) -> np.ndarray:
+        """What to multiply a perturbation by in each copy, for a smaller step of whole levels."""
+        step = AttackClass.parse(label).step_size if "step_size" in self.points_ else None
+        smaller = np.arange(np.ceil(self.points_["step_size"][0]), step) if step else np.empty(0)
+        if not (step and len(smaller)):
+            return np.ones(self.copies)
+        weakened = rng.random(self.copies) < WEAKENED
+        return np.where(weakened, rng.choice(smaller, self.copies) / step, 1)
+
+    def _targets(self, labels: np.ndarray, gains: np.ndarray) -> dict[str, np.ndarray]:
+        classes = np.searchsorted(self.classes_, labels)
+        targets = {"class": np.eye(len(self.classes_))[classes] * (gains == 1)[:, None]}
+        if len(self.groups_):
+            targets["group"] = np.eye(self.groups_.max() + 1)[self.groups_[classes]]
+        for name, points in self.points_.items():
+            values = np.array([getattr(AttackClass.parse(c), name) for c in self.classes_], float)
+            values = values[classes] * (gains if name == "step_size" else 1)
+            targets[name] = np.nan_to_num([shared_between(points, value) for value in values])
+        return targets
+
+
+def _transplanted(
+    rng: np.random.Generator, corpus: Corpus, gains: np.ndarray
+) -> Iterator[list[np.ndarray]]:
+    """Each image's tiles: pieces of its perturbation, on its own photo or on another."""
+    hosts = np.flatnonzero(corpus.labels == CLEAN)
+    for row, image_gains in enumerate(gains):
+        original = corpus.original(row)
+        both = np.dstack([original, corpus[row].astype(np.int16) - original])
+        batch = []
+        for gain in image_gains:
+            host, change = np.dsplit(_tile(rng, both), 2)
+            if len(hosts) and rng.random() < MOVED:
+                other = _tile(rng, np.rot90(corpus[rng.choice(hosts)], rng.integers(4)))
+                host = other if other.shape == host.shape else host
+            batch.append((host + np.round(gain * change)).clip(0, 255).astype(np.uint8))
+        yield batch
+
+
+def _tile(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
+    tiles.require_size(image)
+    sides = [tiles.tile_side(length) for length in image.shape[:2]]
+    top, left = tiles.GRID * rng.integers(np.subtract(image.shape[:2], sides) // tiles.GRID + 1)
+    return image[top : top + sides[0], left : left + sides[1]]

@@ -1,0 +1,125 @@
+"""What befalls honest images. Each edit maps (H, W, 3) float grey levels to the same.
+
+A detector that never saw these learns to flag noise, grain and dither, not attacks.
+"""
+
+from io import BytesIO
+
+import numpy as np
+from numpy.random import Generator
+from PIL import Image
+from scipy.ndimage import convolve, gaussian_filter
+
+FILTERS = {
+    Image.Resampling.NEAREST: 0.1,
+    Image.Resampling.BILINEAR: 0.25,
+    Image.Resampling.BICUBIC: 0.4,
+    Image.Resampling.LANCZOS: 0.25,
+}
+_BAYER = np.eye(3)[[[0, 1], [1, 2]]]
+_DEMOSAIC = np.outer([1.0, 2, 1], [1, 2, 1])[..., None]
+
+
+def log_uniform(rng: Generator, low: float, high: float) -> float:
+    return float(low * (high / low) ** rng.random())
+
+
+def to_picture(values: np.ndarray) -> Image.Image:
+    return Image.fromarray(values.round().clip(0, 255).astype(np.uint8))
+
+
+def to_values(picture: Image.Image) -> np.ndarray:
+    return np.asarray(picture.convert("RGB"), dtype=np.float32)
+
+
+def saved_as(values: np.ndarray, format: str, **options: object) -> np.ndarray:
+    buffer = BytesIO()
+    to_picture(values).save(buffer, format, **options)
+    return to_values(Image.open(buffer))
+
+
+def white_noise(rng: Generator, values: np.ndarray, strength: float) -> np.ndarray:
+    """Gaussian, uniform, two-valued or heavy-tailed; in each channel apart, or grey."""
+    shape = (*values.shape[:2], 1 if rng.random() < 0.15 else 3)
+    match rng.integers(7):
+        case 0 | 1:
+            noise = rng.uniform(-1, 1, shape) * np.sqrt(3)
+        case 2:
+            noise = rng.choice([-1.0, 1.0], shape)
+        case 3:
+            noise = rng.laplace(size=shape) / np.sqrt(2)
+        case _:
+            noise = rng.normal(size=shape)
+    return values + strength * noise
+
+
+def grain(rng: Generator, values: np.ndarray, strength: float) -> np.ndarray:
+    """Film or processed sensor noise: part grey and part coloured, each with its own coarseness."""
+    noise = rng.normal(size=(*values.shape[:2], 4))
+    grey, colour = (_blur(part, rng.uniform(0, 1.2)) for part in (noise[..., :1], noise[..., 1:]))
+    mixed = (
+        rng.random() * grey / grey.std()
+        + rng.uniform(0.6, 1, 3) * rng.random() * colour / colour.std()
+    )
+    exposure = (values.clip(8, 255) / 128) ** rng.uniform(-0.3, 0.5)
+    return values + strength * exposure * mixed / mixed.std()
+
+
+def sensor(rng: Generator, values: np.ndarray, strength: float) -> np.ndarray:
+    """Shot noise on a Bayer mosaic, demosaiced: honest noise with a period of two pixels."""
+    height, width, _ = values.shape
+    sites = np.tile(np.rot90(_BAYER, rng.integers(4)), (height // 2, width // 2, 1))
+    noise = strength * np.sqrt(values.clip(4) / 128) * rng.normal(size=(height, width, 1))
+    raw, kept = (values + noise, 0) if rng.random() < 0.5 else (noise, values)
+    return kept + convolve(raw * sites, _DEMOSAIC) / convolve(sites, _DEMOSAIC)
+
+
+def impulses(rng: Generator, values: np.ndarray, strength: float) -> np.ndarray:
+    shape = (*values.shape[:2], rng.choice([1, 3]))
+    return np.where(rng.random(shape) < strength / 300, rng.choice([0, 255], shape), values)
+
+
+def palette(rng: Generator, values: np.ndarray, strength: float) -> np.ndarray:
+    """Fewer colours, mostly dithered."""
+    picture = to_picture(values)
+    if rng.random() < 0.3:
+        return to_values(picture.convert("P"))
+    colours = int(np.clip(128 / strength, 4, 256))
+    chosen = picture.quantize(colours, Image.Quantize(rng.choice([0, 2])))
+    return to_values(picture.quantize(palette=chosen) if rng.random() < 0.6 else chosen)
+
+
+def posterise(rng: Generator, values: np.ndarray, strength: float) -> np.ndarray:
+    """Fewer bits a channel, with or without an ordered dither."""
+    step = 2 ** np.clip(np.round(np.log2(3 * strength)), 1, 5)
+    y, x, _ = np.indices(values.shape)
+    pattern = (4 * (2 * x + 3 * y & 3) + (2 * (x // 2) + 3 * (y // 2) & 3)) / 16
+    return np.floor(values / step + pattern * rng.integers(2)) * step
+
+
+NOISES = {
+    white_noise: 0.48,
+    grain: 0.24,
+    sensor: 0.12,
+    impulses: 0.02,
+    palette: 0.1,
+    posterise: 0.04,
+}
+
+
+def retouch(rng: Generator, values: np.ndarray) -> np.ndarray:
+    """Any of a photo editor's commonest changes."""
+    if rng.random() < 0.3:
+        values = values[..., rng.permutation(3)]
+    if rng.random() < 0.3:
+        grey = values.mean(axis=2, keepdims=True)
+        values = grey + (values - grey) * rng.choice([0, 0.5, 1.4, 2])
+    if rng.random() < 0.2:
+        values = (values - 128) * rng.uniform(0.6, 1.6) + rng.uniform(90, 160)
+    if rng.random() < 0.15:
+        values = values + rng.uniform(-1, 2) * (values - _blur(values, rng.uniform(0.6, 1.5)))
+    return values.clip(0, 255)
+
+
+def _blur(values: np.ndarray, sigma: float) -> np.ndarray:
+    return gaussian_filter(values, (sigma, sigma, 0), truncate=2.5)

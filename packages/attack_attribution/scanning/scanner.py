@@ -1,0 +1,84 @@
+"""The trained detector: pixels in, a verdict out."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from attack_attribution.fingerprint import tiles
+from attack_attribution.fingerprint.features import describe_image
+from attack_attribution.fingerprint.network import Network
+from attack_attribution.scanning import estimates, pooling
+from attack_attribution.scanning.verdict import UNKNOWN, Verdict
+from forensic_core.estimator import Method
+
+#: A family or victim less likely than this is called unknown.
+NAMING_CONFIDENCE = 0.6
+#: A flat image's values span at most this many grey levels in each channel.
+FLAT_RANGE = 1
+TOO_SMALL = f"The image is under {tiles.SMALLEST} pixels on a side, too small to judge."
+TOO_FLAT = "The image is one flat colour, with no texture to judge."
+TOO_COMPRESSED = "The image is compressed so strongly that an attack would no longer show."
+
+
+@dataclass(kw_only=True)
+class Scanner(Method):
+    """Made by `attack_attribution.recipe.train`. Its fields are all that a model file holds."""
+
+    network: Network
+    #: The answers of the `family` and `victim` heads.
+    names: dict[str, list[str]]
+    #: What each head's pooled logits are multiplied by, so that its probabilities are calibrated.
+    sharpness: dict[str, float]
+    #: Added to the log-odds of an attack, after that.
+    offset: float
+    #: The probability from which an image is called adversarial.
+    threshold: float
+
+    def scan(self, pixels: np.ndarray) -> Verdict:
+        """The verdict on (H, W, 3) uint8 pixels."""
+        return self.examine(pixels)[0]
+
+    def examine(self, pixels: np.ndarray) -> tuple[Verdict, np.ndarray | None]:
+        """The verdict, and the (rows, columns) probability of an attack in each tile."""
+        if min(pixels.shape[:2]) < tiles.SMALLEST:
+            return Verdict("inconclusive", reason=TOO_SMALL), None
+        if np.max(pixels.max(axis=0).max(axis=0) - pixels.min(axis=0).min(axis=0)) <= FLAT_RANGE:
+            return Verdict("inconclusive", reason=TOO_FLAT), None
+        logits = self.network.logits(describe_image(pixels))
+        heat = self._probability(pooling.log_odds(logits["attacked"]))
+        return self.judge(pooling.pool(logits)), heat
+
+    def judge(self, pooled: dict[str, np.ndarray]) -> Verdict:
+        probability = round(float(self._probability(pooling.log_odds(pooled["attacked"]))), 4)
+        shares = {name: softmax(self.sharpness[name] * values) for name, values in pooled.items()}
+        if probability >= self.threshold:
+            attack, victim = (self._name(head, shares[head]) for head in ("family", "victim"))
+            return _with_estimates(Verdict("adversarial", probability, attack, victim), shares)
+        if shares["compressed"][1] > 0.5:
+            return Verdict("inconclusive", probability, reason=TOO_COMPRESSED)
+        return Verdict("clean", probability)
+
+    def _probability(self, odds: np.ndarray) -> np.ndarray:
+        return expit(self.sharpness["attacked"] * odds + self.offset)
+
+    def _name(self, head: str, shares: np.ndarray) -> str:
+        return self.names[head][shares.argmax()] if shares.max() >= NAMING_CONFIDENCE else UNKNOWN
+
+
+def _with_estimates(verdict: Verdict, shares: dict[str, np.ndarray]) -> Verdict:
+    found = {name: estimates.summarise(name, shares[name]) for name in estimates.SCALES}
+    if verdict.attack == "fgsm":
+        found |= {"step_size": found["epsilon"], "steps": (1, (1, 1))}
+    elif verdict.attack == "l2":  # it has no bound in grey levels
+        found |= {"epsilon": None, "step_size": None}
+    elif verdict.attack == UNKNOWN:
+        found |= {"step_size": None, "steps": None}
+    epsilon, step_size, steps = (None if item is None else item[0] for item in found.values())
+    return replace(
+        verdict,
+        epsilon=epsilon,
+        step_size=step_size,
+        steps=None if steps is None else round(steps),
+        intervals={name: None if item is None else item[1] for name, item in found.items()},
+    )
