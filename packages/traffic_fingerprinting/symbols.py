@@ -5,6 +5,7 @@ import numpy as np
 LETTERS = "ACDEFGHIKLMNPQRSTVWY"
 BIN_WIDTH = 10
 LARGEST = 1500
+_CODES = np.frombuffer(LETTERS.encode(), np.uint8)
 
 
 def words(sizes: np.ndarray, width: int = BIN_WIDTH) -> np.ndarray:
@@ -18,12 +19,15 @@ def vocabulary_size(width: int = BIN_WIDTH) -> int:
 
 def spell(numbers: np.ndarray) -> str:
     """Two letters for each number in 0..399."""
-    digits = np.column_stack(np.divmod(numbers, len(LETTERS)))
-    return np.frombuffer(LETTERS.encode(), np.uint8)[digits].tobytes().decode()
+    return _CODES[np.column_stack(np.divmod(numbers, len(LETTERS)))].tobytes().decode()
+
+
+def digits(letters: str) -> np.ndarray:
+    """Each letter's place in the alphabet."""
+    return np.searchsorted(_CODES, np.frombuffer(letters.encode(), np.uint8))
 
 
 def sizes_of(letters: str) -> np.ndarray:
     """The signed size at the middle of each word's bin."""
-    digits = np.searchsorted(list(LETTERS.encode()), np.frombuffer(letters.encode(), np.uint8))
-    numbers = digits[0::2] * len(LETTERS) + digits[1::2]
+    numbers = digits(letters).reshape(-1, 2) @ [len(LETTERS), 1]
     return LARGEST - numbers * BIN_WIDTH - BIN_WIDTH // 2

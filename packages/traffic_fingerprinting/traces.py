@@ -127,6 +127,9 @@ class TraceSet:
             names=self.names[rows],
         )
 
+    def labelled(self, labels: ArrayLike) -> Self:
+        return replace(self, labels=np.asarray(labels, dtype=str))
+
     def without_empty(self) -> Self:
         return self if self.lengths.all() else self.take(self.lengths > 0)
 

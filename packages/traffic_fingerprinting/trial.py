@@ -4,11 +4,14 @@ import json
 import time
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from forensic_core import cache, model_file
+from forensic_core.evaluation import monitored_confidence
 from forensic_core.files import write_text
-from forensic_core.predictions import Predictions
+from forensic_core.predictions import UNMONITORED, Predictions
 from traffic_fingerprinting.attack import Attack
-from traffic_fingerprinting.datasets.splitting import Split
+from traffic_fingerprinting.datasets.splitting import Split, fold_numbers
 from traffic_fingerprinting.defense import Defense
 from traffic_fingerprinting.traces import TraceSet
 
@@ -46,11 +49,32 @@ def run_trial(
             "time_overhead": defended.time_overhead,
         }
         if retrain:
-            train = defense.apply(train, 2 * seed + 1).traces
+            train = defended_for_training(train, defense, seed)
     fitted, seconds = (_fit_once if reuse else _fit)(attack, train)
     # One data set has one direction, however far a defense shifts the balance of its bytes.
     with fitted.trusting_direction():
         return Trial(fitted, fitted.predict_record(test), seconds, **overheads)
+
+
+def defended_for_training(train: TraceSet, defense: Defense, seed: int) -> TraceSet:
+    return defense.apply(train, 2 * seed + 1).traces
+
+
+def unmonitored_confidences(
+    attack: Attack, train: TraceSet, *, folds: int, rounds: int, seed: int = 0
+) -> np.ndarray:
+    """How sure the attack is of a monitored site, for training sites that it did not learn.
+
+    Each of `rounds` fits leaves out one of `folds` parts of the unmonitored sites. Thresholds
+    are set on these scores, and so never on test data.
+    """
+    numbers = np.where(train.labels == UNMONITORED, fold_numbers(train, folds, seed), -1)
+    return np.concatenate(
+        [
+            monitored_confidence(run_trial(attack, Split.of(train, numbers == fold)).predictions)[1]
+            for fold in np.unique(numbers[numbers >= 0])[:rounds]
+        ]
+    )
 
 
 def _fit(attack: Attack, traces: TraceSet) -> tuple[Attack, float]:

@@ -22,14 +22,15 @@ from traffic_fingerprinting.traces import TraceSet
 Source = str | Path
 
 FOLDS = 10
+VALIDATION_FOLDS = 4
 _FIRST_TEST_VISIT = {"ssh79": 4, "https25": 20} | dict.fromkeys(LAB_SETS, 14)
-_TEST_SHARE = {"wang14": 0.1}
+_TEST_SHARE: dict[Source, float] = {"wang14": 0.1}
 _DEFAULT_TEST_SHARE = 0.3
 _NOVEMBER = "1811"
 
 
 def splits(source: Source, protocol: str = "closed", seed: int = 0) -> list[Split]:
-    """The splits of a named set or a `Path`, without empty traces: ten for `folds`, else one."""
+    """The splits of a named set or a `Path`, without empty traces. Folds give several."""
     if protocol not in _PROTOCOLS:
         raise unknown("split", protocol, _PROTOCOLS)
     traces = load(source).without_empty()
@@ -70,6 +71,11 @@ def _folds(traces: TraceSet, source: Source, seed: int) -> list[Split]:
     return folds(traces, FOLDS, seed)
 
 
+def _validation(traces: TraceSet, source: Source, seed: int) -> list[Split]:
+    """Folds within the closed world's training part, on which settings may be chosen."""
+    return folds(_closed(traces, source, seed)[0].train, VALIDATION_FOLDS, seed)
+
+
 def _staleness(traces: TraceSet, source: Source) -> tuple[TraceSet, TraceSet, TraceSet]:
     """Rounds before November, as many from its start, and the rest of November."""
     if source != "doh750":
@@ -96,8 +102,7 @@ def _open(traces: TraceSet, source: Source, seed: int) -> list[Split]:
         unmonitored = traces.take(others)
         tested = published_test(unmonitored)
         if tested is None:
-            share = _TEST_SHARE.get(str(source), 0.5)
-            tested = held_out(unmonitored, share, seed)
+            tested = held_out(unmonitored, _TEST_SHARE.get(source, 0.5), seed)
     else:
         sites = sorted(set(traces.labels.tolist()), key=natural_key)
         others = np.isin(traces.labels, sites[len(sites) // 2 :])
@@ -112,6 +117,7 @@ def _open(traces: TraceSet, source: Source, seed: int) -> list[Split]:
 _PROTOCOLS: dict[str, Callable[[TraceSet, Source, int], list[Split]]] = {
     "closed": _closed,
     "folds": _folds,
+    "validation": _validation,
     "stale": _stale,
     "fresh": _fresh,
     "open": _open,

@@ -34,6 +34,14 @@ class Split:
         kept = (visit_numbers(self.train) < visits) | (self.train.labels == UNMONITORED)
         return replace(self, train=self.train.take(kept))
 
+    def with_unmonitored_share(self, share: float, seed: int) -> Self:
+        """Deal the unmonitored sites again, with this share of them for training."""
+        traces = TraceSet.concatenate([self.train, self.test])
+        tested = np.arange(len(traces)) >= len(self.train)
+        others = traces.labels == UNMONITORED
+        tested[others] = held_out(traces.take(others), 1 - share, seed)
+        return self.of(traces, tested)
+
 
 def visit_numbers(traces: TraceSet) -> np.ndarray:
     """For each trace, how many of the same label come before it."""

@@ -39,7 +39,7 @@ def site_of(name: str) -> str:
 
 
 def number_sites(traces: TraceSet) -> tuple[list[str], np.ndarray]:
-    """The sites in the order that exports number them, unmonitored last, and each trace's number."""
+    """The sites as exports number them, with unmonitored last, and each trace's number."""
     if (traces.labels == "").any():
         raise UserError("This format needs a site for every trace, and some have none.")
     sites = sorted(set(traces.labels.tolist()), key=lambda s: (s == UNMONITORED, natural_key(s)))

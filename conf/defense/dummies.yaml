@@ -1,0 +1,3 @@
+name: dummies
+probability: 0.5
+mtu: 1448

@@ -1,0 +1,3 @@
+name: padding
+probability: 0.5
+mtu: 1448

@@ -1,0 +1,3 @@
+name: kfp
+trees: 1000
+neighbours: 3  # in the open world

@@ -1,0 +1,3 @@
+name: lf
+neighbours: 1
+length: null  # fitted to the training traces

@@ -1,0 +1,53 @@
+"""Traffic in the closed world: every test visit is to a site that the attacker trained on."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from experiments.cell import Cell, Outcome
+from experiments.tasks._traffic import TrafficTask, costs
+from forensic_core import evaluation, plots, progress
+from forensic_core.predictions import ClassTable, Predictions
+
+
+@dataclass(kw_only=True)
+class ClosedWorld(TrafficTask):
+    version: ClassVar[int] = 1
+    headline: ClassVar[tuple[str, ...]] = (
+        "accuracy",
+        "macro_f1",
+        "bandwidth_overhead",
+        "time_overhead",
+        "top5_accuracy",
+        "train_traces",
+        "n",
+        "fit_seconds",
+    )
+
+    #: See `traffic_fingerprinting.datasets.protocols`. Folds are pooled, then scored.
+    split: Literal["closed", "validation", "folds", "stale", "fresh"] = "closed"
+
+    def run(self, cell: Cell) -> Outcome:
+        splits = self._splits(cell, self.split)
+        trials = [self._trial(cell, split) for split in progress.track(splits, "Splits")]
+        predictions = _pooled([trial.predictions for trial in trials])
+        truth = np.concatenate([split.test.labels for split in splits])
+        confusion = evaluation.confusion_matrix(predictions, truth)
+        return Outcome(
+            evaluation.closed_world(predictions, truth) | costs(cell, splits, trials),
+            figures={
+                "confusion": plots.confusion_figure(confusion, predictions.classes.names, cell.name)
+            },
+            model=trials[0].attack if len(trials) == 1 else None,
+        )
+
+
+def _pooled(parts: list[Predictions]) -> Predictions:
+    """Rows end to end. A fold may lack a rare site, which then scores 0 there."""
+    classes = ClassTable.of(sorted({name for part in parts for name in part.classes.names}))
+    ends = np.cumsum([len(part) for part in parts])
+    scores = np.zeros((ends[-1], len(classes)))
+    for part, end in zip(parts, ends, strict=True):
+        scores[end - len(part) : end, classes.positions(part.classes.names)] = part.scores
+    return Predictions.from_scores(classes, scores)

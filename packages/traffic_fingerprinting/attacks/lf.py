@@ -1,0 +1,39 @@
+"""Length Fingerprinting, the PF paper's control: the same kNN on raw signed packet lengths."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from traffic_fingerprinting.attack import Attack
+from traffic_fingerprinting.attacks import _neighbours
+from traffic_fingerprinting.attacks._settings import fitted_length, require_positive
+from traffic_fingerprinting.traces import TraceSet
+
+
+@dataclass(kw_only=True)
+class LF(Attack):
+    """Euclidean distance between traces, packet by packet."""
+
+    version: ClassVar[int] = 1
+
+    neighbours: int = 1
+    length: int | None = None  # packets compared; None fits it to the training traces
+
+    def __post_init__(self) -> None:
+        require_positive(self, "neighbours", "length")
+
+    def _fit(self, traces: TraceSet, targets: np.ndarray) -> None:
+        order = np.argsort(targets, kind="stable")
+        self.known_ = traces.head(traces.sizes, self.length or fitted_length(traces))[order]
+        self.targets_ = targets[order]
+
+    def _scores(self, traces: TraceSet) -> np.ndarray:
+        known = self.known_.astype(np.float64)
+        queries = traces.head(traces.sizes, known.shape[1])
+        return _neighbours.vote(
+            lambda rows: 1 / _neighbours.euclidean(queries[rows].astype(np.float64), known),
+            len(traces),
+            self.targets_,
+            self.neighbours,
+        )

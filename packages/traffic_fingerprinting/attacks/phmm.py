@@ -1,0 +1,106 @@
+"""Profile hidden Markov models (Zhuo et al., IEEE TIFS 2018), built and scored by HMMER."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from forensic_core import progress
+from traffic_fingerprinting import symbols
+from traffic_fingerprinting.attack import Attack
+from traffic_fingerprinting.attacks import _hmmer
+from traffic_fingerprinting.attacks._neighbours import unmonitored_class
+from traffic_fingerprinting.attacks._settings import require_positive
+from traffic_fingerprinting.traces import TraceSet
+
+T = TypeVar("T")
+
+_FULL_SIZES = (1448, 1460)
+_PACKETS_PER_FULL = 50  # one full-size packet is kept for this many of the sequence's length
+_CONTENDER = 0.6  # of the best filter score
+_THRESHOLD_TRACES = 100
+
+
+@dataclass(kw_only=True)
+class PHMM(Attack):
+    """One profile for each site, and the top hit wins. With no hit, it abstains.
+
+    Unmonitored traces get no profile. They set the score that a hit must beat.
+    """
+
+    version: ClassVar[int] = 1
+    needs_sizes: ClassVar[bool] = True
+
+    packets: int = 400  # read from each trace
+    candidates: int | None = 3  # most profiles that pass the filter; None scans them all
+
+    def __post_init__(self) -> None:
+        require_positive(self, "packets", "candidates")
+
+    def _fit(self, traces: TraceSet, targets: np.ndarray) -> None:
+        sequences = self._sequences(traces)
+        other = unmonitored_class(self.classes_)
+        self.sites_ = np.unique(targets[targets != other])
+        self.background_ = _hmmer.letter_frequencies(sequences)
+        self.profiles_ = _in_threads(
+            lambda site: _hmmer.build_profile(
+                [sequences[i] for i in np.flatnonzero(targets == site)]
+            ),
+            self.sites_.tolist(),
+            "Building profiles",
+        )
+        if other is not None:
+            rng = np.random.default_rng(self.seed)
+            sample = rng.permutation(np.flatnonzero(targets == other))[:_THRESHOLD_TRACES]
+            self.threshold_ = float(self._hits([sequences[i] for i in sample]).max())
+
+    def _scores(self, traces: TraceSet) -> np.ndarray:
+        scores = np.zeros((len(traces), len(self.classes_)))
+        scores[:, self.sites_] = self._hits(self._sequences(traces))
+        if (other := unmonitored_class(self.classes_)) is not None:
+            scores[:, other] = max(self.threshold_, 1.0)
+        return scores
+
+    def _hits(self, sequences: list[str]) -> np.ndarray:
+        """(sequences, profiles) bit scores, 0 where there is no hit."""
+        passed = self._shortlist(sequences)
+
+        def scan(column: int) -> np.ndarray:
+            chosen = [sequences[row] for row in np.flatnonzero(passed[:, column])]
+            return _hmmer.bit_scores(self.profiles_[column], chosen, len(self.profiles_))
+
+        scores = np.zeros(passed.shape)
+        scanned = _in_threads(scan, range(len(self.profiles_)), "Scanning with HMMER")
+        scores.T[passed.T] = np.concatenate(scanned)
+        return scores
+
+    def _shortlist(self, sequences: list[str]) -> np.ndarray:
+        """(sequences, profiles) mask of the pairs that are worth HMMER's time."""
+        if self.candidates is None:
+            return np.ones((len(sequences), len(self.profiles_)), bool)
+        rough = np.column_stack(
+            _in_threads(
+                lambda profile: _hmmer.filter_scores(profile, sequences, self.background_),
+                self.profiles_,
+                "Filtering profiles",
+            )
+        )
+        ranks = np.argsort(np.argsort(-rough, axis=1, kind="stable"), axis=1)
+        return (ranks < self.candidates) & (rough >= _CONTENDER * rough.max(axis=1, keepdims=True))
+
+    def _sequences(self, traces: TraceSet) -> list[str]:
+        """Zhuo's letters. Long runs of full-size packets say little, so most are left out."""
+        sequences = []
+        for sizes, _ in traces:
+            full = np.isin(np.abs(sizes), _FULL_SIZES)
+            kept = sizes[~full | (np.cumsum(full) <= max(self.packets // _PACKETS_PER_FULL, 1))]
+            sequences.append(symbols.spell(symbols.words(kept[: self.packets])))
+        return sequences
+
+
+def _in_threads(function: Callable[..., T], items: Sequence[object], description: str) -> list[T]:
+    threads = Parallel(n_jobs=-1, require="sharedmem", return_as="generator")
+    results = threads(delayed(function)(item) for item in items)
+    return list(progress.track(results, description, len(items)))
