@@ -35,12 +35,21 @@ class ClosedWorld(TrafficTask):
         truth = np.concatenate([split.test.labels for split in splits])
         confusion = evaluation.confusion_matrix(predictions, truth)
         return Outcome(
-            evaluation.closed_world(predictions, truth) | costs(cell, splits, trials),
+            evaluation.closed_world(predictions, truth)
+            | _calibration(predictions, truth)
+            | costs(cell, splits, trials),
             figures={
                 "confusion": plots.confusion_figure(confusion, predictions.classes.names, cell.name)
             },
             model=trials[0].attack if len(trials) == 1 else None,
         )
+
+
+def _calibration(predictions: Predictions, truth: np.ndarray) -> evaluation.Metrics:
+    """The mean top score, and its expected gap to the accuracy over ten bins of equal width."""
+    top = predictions.scores.max(axis=1)
+    gaps = np.bincount(np.minimum(top * 10, 9).astype(int), top - (predictions.labels == truth))
+    return {"confidence": top.mean(), "calibration_error": np.abs(gaps).sum() / len(top)}
 
 
 def _pooled(parts: list[Predictions]) -> Predictions:

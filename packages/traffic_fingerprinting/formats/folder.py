@@ -63,10 +63,16 @@ def read_file(path: Path | str, *, unit: Unit | None = None) -> TraceSet:
     return _settled(replace(traces, names=_named(traces, path.name).names), path, unit)
 
 
-def _read_folder(folder: Path, read_capture: CaptureReader | None) -> TraceSet:
+def trace_files(folder: Path) -> list[Path]:
+    """The files under a folder, less those that are plainly not traces."""
     files = [file for file in find_files([folder]) if not _NOT_TRACES.fullmatch(file.name)]
     if not files:
         raise UserError(f"There are no trace files in {folder}.")
+    return files
+
+
+def _read_folder(folder: Path, read_capture: CaptureReader | None) -> TraceSet:
+    files = trace_files(folder)
     root = Path(os.path.commonpath([file.parent for file in files]))
     names = {file.relative_to(root).as_posix(): file for file in files}
     parts, pickles = [], []
