@@ -1,5 +1,6 @@
 """Frames and capture files, built byte by byte."""
 
+import random
 import struct
 from ipaddress import ip_address
 
@@ -38,6 +39,14 @@ def exchange(sizes, client=CLIENT, server=SERVER, sequence=0):
         packets.append(tcp(*ends, abs(size), sent[size > 0]))
         sent[size > 0] += abs(size)
     return packets
+
+
+def visit(site, number):
+    """Signed sizes of a made-up site's twelve requests, of which each visit skips one."""
+    rng = random.Random(site)
+    requests = [[rng.randrange(60, 600), -1448, -rng.randrange(1, 1448)] for _ in range(12)]
+    del requests[number % 12]
+    return [size for request in requests for size in request]
 
 
 def pcap(frames, times=None, link=101, order="<", ticks=10**6, snaplen=2**18):

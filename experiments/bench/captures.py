@@ -17,6 +17,20 @@ _READ = (
     "CaptureReader(ports=list(map(int, sys.argv[2:]))).read(sys.argv[1])"
 )
 _CONNECTION = 1000  # packets
+_FIELDS = {  # of a pcap record with Ethernet, IPv4 and TCP headers: format and offset
+    "seconds": ("<u4", 0),
+    "micros": ("<u4", 4),
+    "kept": ("<u4", 8),
+    "length": ("<u4", 12),
+    "kind": (">u2", 28),
+    "start": (">u2", 30),
+    "ip_length": (">u2", 32),
+    "protocol": ("u1", 39),
+    "hosts": ("2>u4", 42),
+    "ports": ("2>u2", 50),
+    "sequence": (">u4", 54),
+    "flags": (">u2", 62),
+}
 
 
 def run() -> list[Comparison]:
@@ -74,14 +88,9 @@ def _dpkt_loop(path: Path) -> list[tuple[float, bytes, int]]:
 
 def _write_capture(path: Path, packets: int, snaplen: int) -> None:
     """Downloads, ten at a time: two full segments in for each small request out."""
-    record = np.dtype(
-        {
-            "names": ["seconds", "micros", "kept", "length", "kind", "start", "ip_length", "protocol", "hosts", "ports", "sequence", "flags"],
-            "formats": ["<u4"] * 4 + [">u2"] * 3 + ["u1", "2>u4", "2>u2", ">u4", ">u2"],
-            "offsets": [0, 4, 8, 12, 28, 30, 32, 39, 42, 50, 54, 62],
-            "itemsize": 16 + snaplen,
-        }
-    )
+    formats, offsets = zip(*_FIELDS.values(), strict=True)
+    layout = {"names": list(_FIELDS), "formats": formats, "offsets": offsets}
+    record = np.dtype(layout | {"itemsize": 16 + snaplen})
     step, lane = np.divmod(np.arange(10 * _CONNECTION), 10)
     outgoing = step % 3 == 0
     rows = np.zeros(len(step), record)

@@ -1,8 +1,11 @@
 """The options of every command that reads captures."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from traffic_fingerprinting.capture.reading import CaptureReader
 
 
 def _option(name: str, metavar: str | None, help: str, **limits: Any) -> Any:
@@ -28,3 +31,17 @@ Split = Annotated[
     float | None,
     _option("--split", "SECONDS", "Start a new visit after each silence longer than this."),
 ]
+
+
+def make_reader(
+    client: Clients, host: Hosts, port: Ports, retransmissions: bool, split: Split
+) -> "CaptureReader":
+    from traffic_fingerprinting.capture.reading import CaptureReader
+
+    return CaptureReader(
+        clients=client or (),
+        hosts=host or (),
+        ports=port or (),
+        retransmissions=retransmissions,
+        split=split,
+    )

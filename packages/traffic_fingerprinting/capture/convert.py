@@ -11,7 +11,9 @@ from forensic_core.errors import UserError
 from forensic_core.fanout import fan_out
 from forensic_core.files import find_files, write_text
 from traffic_fingerprinting.capture.reading import CaptureReader
+from traffic_fingerprinting.capture.visits import split_set
 from traffic_fingerprinting.formats.wang import wang_text
+from traffic_fingerprinting.traces import TraceSet
 
 _SUFFIX = re.compile(r"\.(pcapng|pcap|cap|dmp)(\d*)(\.gz)?$", re.IGNORECASE)
 _BYTES_WORTH_WORKERS = 2**27  # below this, starting workers takes longer than the reading
@@ -24,13 +26,13 @@ def convert(
 
     A file that is already there is never replaced: it must hold what would have been written.
     """
-    jobs = [
-        (source, source.absolute(), Path(output).absolute() / name)
-        for name, source in _name_outputs(list(map(Path, paths))).items()
-    ]
-    size = sum(source.stat().st_size for source, _, _ in jobs if source.is_file())
+    if Path(output).is_file():
+        raise UserError(f"{output} is a file. Give a folder to write the traces in.")
+    sources = _name_outputs(list(map(Path, paths)))
+    jobs = [(source, Path(output) / name) for name, source in sources.items()]
+    size = sum(source.stat().st_size for source in sources.values() if source.is_file())
     rows = fan_out(
-        partial(_convert_one, reader or CaptureReader()),
+        partial(_convert_one, reader or CaptureReader(), Path.cwd()),
         jobs,
         workers=-1 if size > _BYTES_WORTH_WORKERS else 1,
     )
@@ -66,24 +68,22 @@ def _captures_under(folder: Path) -> list[Path]:
     return captures
 
 
-def _convert_one(reader: CaptureReader, job: tuple[Path, Path, Path]) -> dict[str, Any]:
-    shown, source, stem = job
+def _convert_one(reader: CaptureReader, home: Path, job: tuple[Path, Path]) -> dict[str, Any]:
+    """Paths are relative to `home`, as a worker may run in another folder."""
+    source, stem = job
     try:
-        capture = reader.read(source)
-        targets = [
-            stem.with_name(f"{stem.name}-{number}.txt" if reader.split else f"{stem.name}.txt")
-            for number in range(len(capture.visits))
-        ]
-        for target, visit in zip(targets, capture.visits, strict=True):
-            _write_once(target, wang_text(visit))
+        capture = reader.read(home / source)
+        visits = {f"{stem}.txt": capture.trace}
+        if reader.split:
+            parts = split_set(TraceSet.from_traces([capture.trace]), reader.split)
+            visits = {f"{stem}-{number}.txt": visit for number, visit in enumerate(parts)}
+        for target, visit in visits.items():
+            _write_once(home / target, wang_text(visit))
     except UserError as error:
-        return {"path": str(shown), "error": str(error).replace(str(source), str(shown))}
-    return {
-        "path": str(shown),
-        "traces": list(map(str, targets)),
-        "packets": sum(len(visit.sizes) for visit in capture.visits),
-        "warning": " ".join(capture.warnings) or None,
-    }
+        return {"path": str(source), "error": str(error)}
+    packets = sum(len(visit.sizes) for visit in visits.values())
+    row = {"path": str(source), "packets": packets, "traces": list(visits)}
+    return row | ({"warning": " ".join(capture.warnings)} if capture.warnings else {})
 
 
 def _write_once(target: Path, text: str) -> None:

@@ -8,11 +8,10 @@ import numpy as np
 
 from forensic_core import progress
 from forensic_core.errors import UserError
-from traffic_fingerprinting.capture import offload
+from traffic_fingerprinting.capture.offload import wire_sized
+from traffic_fingerprinting.capture.visits import split_set
 from traffic_fingerprinting.formats import read_traces
 from traffic_fingerprinting.traces import Trace, TraceSet
-
-SHORTEST_VISIT = 4  # packets; a shorter burst between two gaps is a keep-alive or a goodbye
 
 
 class NoPayload(UserError):
@@ -21,9 +20,8 @@ class NoPayload(UserError):
 
 @dataclass(frozen=True)
 class Capture:
-    visits: list[Trace]  # one, unless the reader splits
-    starts: list[float]  # of each visit, in seconds from the first packet kept
-    servers: int  # how many hosts answered the client
+    trace: Trace
+    servers: int  # how many addresses answered the client
     warnings: list[str]
 
 
@@ -42,6 +40,7 @@ class CaptureReader:
             raise UserError("--split needs a number of seconds above 0.")
 
     def read(self, path: Path | str) -> Capture:
+        """One capture as it was recorded: not split, and with offloaded frames whole."""
         # Importing numba takes a third of a second, which trace files need not wait for.
         from traffic_fingerprinting.capture import client, headers, packets, retransmissions
 
@@ -66,33 +65,20 @@ class CaptureReader:
         sizes = sizes * signs[found.flows]
         kept = np.flatnonzero(sizes)
         kept = kept[np.argsort(found.times[kept], kind="stable")]
-        visits, starts, warnings = self._visits(sizes[kept], found.times[kept])
-        if not visits:
-            raise NoPayload(f"{path} holds no visit of {SHORTEST_VISIT} packets or more.")
+        # To the microsecond, exactly as a trace file would hold them.
+        times = np.rint((found.times[kept] - found.times[kept[0]]) / 1e3) / 1e6
         servers = client.count_servers(found.routes, signs)
-        return Capture(visits, starts, servers, found.warnings + warnings)
-
-    def _visits(
-        self, sizes: np.ndarray, nanoseconds: np.ndarray
-    ) -> tuple[list[Trace], list[float], list[str]]:
-        if self.split is None:
-            return [Trace(sizes, _seconds(nanoseconds))], [0.0], []
-        cuts = np.flatnonzero(np.diff(nanoseconds) > self.split * 1e9) + 1
-        edges = np.concatenate([[0], cuts, [len(sizes)]])
-        long = np.diff(edges) >= SHORTEST_VISIT
-        spans = list(map(slice, edges[:-1][long], edges[1:][long]))
-        stray = np.diff(edges)[~long].sum()
-        return (
-            [Trace(sizes[span], _seconds(nanoseconds[span])) for span in spans],
-            _seconds(nanoseconds)[edges[:-1][long]].tolist(),
-            [f"{stray:,} stray packets between visits were left out."] if stray else [],
-        )
+        return Capture(Trace(sizes[kept], times), servers, found.warnings)
 
     def load(self, path: Path | str) -> TraceSet:
-        """The captures and traces under a folder per site, wire-sized and so fit for a model."""
-        return offload.wire_sized(read_traces(path, read_capture=self._as_set))
+        """The captures and traces under a folder per site, ready for a model."""
+        return self.prepare(read_traces(path, read_capture=self._read_as_set))
 
-    def _as_set(self, path: Path) -> TraceSet:
+    def prepare(self, traces: TraceSet) -> TraceSet:
+        """Visits of wire-sized packets."""
+        return wire_sized(split_set(traces, self.split) if self.split else traces)
+
+    def _read_as_set(self, path: Path) -> TraceSet:
         try:
             capture = self.read(path)
         except NoPayload as error:
@@ -100,9 +86,4 @@ class CaptureReader:
             return TraceSet.from_traces([Trace(np.empty(0), np.empty(0))])
         for warning in capture.warnings:
             progress.note(f"{path}: {warning}")
-        return TraceSet.from_traces(capture.visits)
-
-
-def _seconds(nanoseconds: np.ndarray) -> np.ndarray:
-    """From the first packet, to the microsecond, exactly as a trace file would hold them."""
-    return np.rint((nanoseconds - nanoseconds[0]) / 1e3) / 1e6
+        return TraceSet.from_traces([capture.trace])

@@ -1,16 +1,19 @@
 """Which pages the lab visits, in what order and under which conditions."""
 
+import os
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html.parser import HTMLParser
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote
 
 from forensic_core.errors import UserError
 from forensic_core.files import find_files
 from forensic_core.predictions import UNMONITORED
 
+USUAL_SITES = 30
 FRESH_SHARE = 0.25
 
 
@@ -43,8 +46,10 @@ class Visit:
     capture: str  # relative to the output folder
 
 
-def choose_pages(folder: Path, count: int, seed: int) -> list[str]:
-    """The `count` pages nearest in weight to the median, shuffled.
+def choose_pages(
+    folder: Path, sites: int | None, unmonitored: int, seed: int
+) -> tuple[list[str], list[str]]:
+    """Monitored and unmonitored pages, dealt at random from those nearest the median weight.
 
     Pages of very different weights are told apart by their total bytes, which tests no attack.
     """
@@ -53,7 +58,8 @@ def choose_pages(folder: Path, count: int, seed: int) -> list[str]:
         for page in find_files([folder], (".html", ".htm"))
         if page.is_file()
     }
-    if len(weights) < count:
+    sites = sites or max(1, min(USUAL_SITES, len(weights) - unmonitored))
+    if len(weights) < (count := sites + unmonitored):
         raise UserError(
             f"{folder} holds {len(weights)} HTML pages and {count} were asked for. "
             "Add pages, or lower --sites or --unmonitored."
@@ -61,16 +67,17 @@ def choose_pages(folder: Path, count: int, seed: int) -> list[str]:
     median = sorted(weights.values())[len(weights) // 2]
     pages = sorted(weights, key=lambda page: abs(weights[page] - median))[:count]
     random.Random(seed).shuffle(pages)
-    return pages
+    return pages[:sites], pages[sites:]
 
 
 def page_weight(page: Path, root: Path) -> int:
     """Bytes of a page and of the local images, scripts and style sheets that it names."""
     parser = _Resources()
     parser.feed(page.read_text(encoding="utf-8", errors="replace"))
-    paths = {unquote(url.path) for url in map(urlsplit, parser.urls) if not url.scheme}
+    paths = {unquote(re.split("[?#]", url)[0]) for url in parser.urls}
     files = {root / path[1:] if path.startswith("/") else page.parent / path for path in paths}
-    return sum(file.stat().st_size for file in files | {page} if file.is_file())
+    # Unlike Path.is_file, this takes a data URL for a name that is merely absent.
+    return sum(file.stat().st_size for file in files | {page} if os.path.isfile(file))  # noqa: PTH113
 
 
 class _Resources(HTMLParser):

@@ -26,20 +26,20 @@ def record(
     output: Path,
     *,
     tunnels: Sequence[str] = tuple(programs.TUNNELS),
-    sites: int = 30,
+    sites: int | None = None,
     visits: int = 20,
     unmonitored: int = 0,
     seed: int = 0,
 ) -> int:
     """Write `output/TUNNEL/PAGE/NNN.pcap` for each visit still missing; returns how many.
 
-    The `unmonitored` pages are visited once each, through the first tunnel.
+    `sites` defaults to 30, or all there are. The `unmonitored` pages are visited once each,
+    through the first tunnel.
     """
     programs.require(tunnels)
     if not pages.is_dir():
         raise UserError(f"{pages} is not a folder. Give a folder of static HTML pages.")
-    chosen = choose_pages(pages, sites + unmonitored, seed)
-    monitored, others = chosen[:sites], chosen[sites:]
+    monitored, others = choose_pages(pages, sites, unmonitored, seed)
     _claim(output, {"version": VERSION, "seed": seed, "sites": monitored, "unmonitored": others})
     missing = [
         visit

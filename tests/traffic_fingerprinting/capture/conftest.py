@@ -17,4 +17,4 @@ def read(tmp_path):
 
 @pytest.fixture
 def sizes(read):
-    return lambda content, **settings: read(content, **settings).visits[0].sizes.tolist()
+    return lambda content, **settings: read(content, **settings).trace.sizes.tolist()

@@ -91,12 +91,13 @@ def test_a_new_connection_on_the_same_ports_is_no_retransmission(sizes):
     assert sizes(pcap(connection(10) + connection(10) + connection(9))) == [50, 50]
 
 
-def test_visits_are_split_at_silences(read):
+def test_visits_are_split_at_silences(tmp_path):
     times = [0, 1, 2, 3, 20, 40, 41, 42, 43]
-    capture = read(pcap(exchange([1, -2, 3, -4, 5, 6, -7, 8, -9]), times), split=5)
-    assert [visit.sizes.tolist() for visit in capture.visits] == [[1, -2, 3, -4], [6, -7, 8, -9]]
-    assert capture.starts == [0, 40] and capture.visits[1].times.tolist() == [0, 1, 2, 3]
-    assert "1 stray" in capture.warnings[0]
+    (tmp_path / "day.pcap").write_bytes(pcap(exchange([1, -2, 3, -4, 5, 6, -7, 8, -9]), times))
+    visits = CaptureReader(split=5).load(tmp_path / "day.pcap")
+    assert [visit.sizes.tolist() for visit in visits] == [[1, -2, 3, -4], [6, -7, 8, -9]]
+    assert visits.names.tolist() == ["day.pcap@0.000", "day.pcap@40.000"]
+    assert visits[1].times.tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("segment", [1448, 1460, 1368])

@@ -21,8 +21,8 @@ PCAPNG = section() + interface() + b"".join(map(packet_block, FRAMES, range(5)))
 def test_every_flavour_of_pcap_gives_one_trace(read, order, ticks, pack):
     times = [1.7e9 + i / 4 for i in range(5)]
     capture = read(pack(pcap(FRAMES, times, order=order, ticks=ticks, snaplen=40)))
-    assert capture.visits[0].sizes.tolist() == SIZES
-    assert capture.visits[0].times.tolist() == [0, 0.25, 0.5, 0.75, 1]
+    assert capture.trace.sizes.tolist() == SIZES
+    assert capture.trace.times.tolist() == [0, 0.25, 0.5, 0.75, 1]
     assert not capture.warnings
 
 
@@ -36,7 +36,7 @@ def test_each_interface_and_section_has_its_own_link_and_clock(read):
         block(3, struct.pack(">I", len(FRAMES[3])) + FRAMES[3], ">"),
         block(2, struct.pack(">HH4I", 0, 7, 0, 8192, size, size) + FRAMES[4], ">"),
     ]
-    (trace,) = read(b"".join(content)).visits
+    trace = read(b"".join(content)).trace
     assert trace.sizes.tolist() == [100, -7, 30, -1400, -900]
     assert trace.times.tolist() == [0, 1.5, 1.5, 4, 9]
 
@@ -54,7 +54,7 @@ def test_records_may_span_chunks(sizes, monkeypatch, content):
 )
 def test_a_cut_file_gives_what_came_before(read, content):
     capture = read(content)
-    assert capture.visits[0].sizes.tolist() == SIZES[:-1]
+    assert capture.trace.sizes.tolist() == SIZES[:-1]
     assert "cut short" in capture.warnings[0]
 
 
@@ -65,7 +65,7 @@ def test_a_cut_file_gives_what_came_before(read, content):
 )
 def test_damage_ends_the_reading_and_is_reported(read, content):
     capture = read(content)
-    assert capture.visits[0].sizes.tolist() == SIZES
+    assert capture.trace.sizes.tolist() == SIZES
     assert "damaged" in capture.warnings[0]
 
 
@@ -105,5 +105,5 @@ SEEDS = [
 def test_any_corruption_gives_a_sound_trace_or_a_message(read, seed, changes):
     content = bytes(changes.get(i, byte) for i, byte in enumerate(seed))
     with contextlib.suppress(UserError):
-        (trace,) = read(content).visits
+        trace = read(content).trace
         assert trace.sizes.all() and len(trace.sizes) <= len(SMALL) and trace.times[0] == 0

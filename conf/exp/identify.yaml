@@ -1,0 +1,10 @@
+# @package _global_
+# `train` and `identify` end to end: the false-positive rate on sites that were never seen.
+defaults:
+  - override /model: ngram
+
+default_data: ${profile.traffic.open_data}
+task:
+  name: identification
+  sites: null  # monitor this many random sites, with no unmonitored folder
+  draws: 1

@@ -1,0 +1,64 @@
+import csv
+import json
+import subprocess
+import sys
+
+import pytest
+from pcaps import exchange, pcap, visit
+from typer.testing import CliRunner
+
+from telltrace.traffic import app
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Captures, their traces, and a model of those."""
+    folder = tmp_path_factory.mktemp("traffic")
+    for site in range(3):
+        (folder / f"captures/{site}").mkdir(parents=True)
+        for number in range(4):
+            content = pcap(exchange(visit(site, number)))
+            (folder / f"captures/{site}/{number}.pcap").write_bytes(content)
+    assert run("convert", folder / "captures", "-o", folder / "traces").exit_code == 0
+    result = run("train", folder / "traces", "-o", folder / "model", "--folds", 3)
+    assert "3 sites from 12 visits" in result.stdout and "100.0%" in result.stdout
+    return folder
+
+
+def test_json_has_a_line_for_each_input_and_a_failure_sets_the_status(folder, tmp_path):
+    (tmp_path / "cut.pcap").write_bytes((folder / "captures/2/0.pcap").read_bytes()[:-5])
+    paths = [folder / "captures/1/0.pcap", tmp_path / "absent.pcap", tmp_path / "cut.pcap"]
+    result = run("identify", folder / "model", *paths, "--format", "json")
+    good, bad, cut = map(json.loads, result.stdout.splitlines())
+    assert result.exit_code == 1
+    assert set(good) == {"path", "label", "score", "candidates"} and good["label"] == "1"
+    assert set(bad) == {"path", "error"} and "cut short" in cut["warning"]
+
+
+def test_table_and_csv_name_the_site_or_none(folder, tmp_path):
+    (tmp_path / "new.pcap").write_bytes(pcap(exchange(visit(50, 0))))
+    arguments = "identify", folder / "model", tmp_path / "new.pcap", folder / "traces/2/1.txt"
+    assert "unmonitored" in run(*arguments).stdout
+    rows = csv.DictReader(run(*arguments, "--format", "csv").stdout.splitlines())
+    assert [row["label"] for row in rows] == ["", "2"]
+
+
+def test_convert_passes_its_options_on_and_reports_failure(folder, tmp_path):
+    capture = folder / "captures/0/0.pcap"
+    assert run("convert", capture, "-o", tmp_path, "--client", "192.0.2.2").exit_code == 0
+    assert (tmp_path / "0.txt").read_text().startswith("0.000000\t-")
+    assert run("convert", capture, "-o", tmp_path / "none", "--port", 22).exit_code == 1
+
+
+def test_identify_loads_no_heavy_library(folder):
+    script = (
+        "import sys; from telltrace.app import app; app(standalone_mode=False);"
+        "print(*{'torch', 'sklearn', 'matplotlib', 'joblib', 'mlflow'} & set(sys.modules))"
+    )
+    arguments = ["traffic", "identify", folder / "model", folder / "captures/0/0.pcap"]
+    output = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True)
+    assert "0.pcap" in output and output.splitlines()[-1] == ""

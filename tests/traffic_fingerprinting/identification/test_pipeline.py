@@ -1,0 +1,126 @@
+import shutil
+
+import numpy as np
+import pytest
+from pcaps import exchange, pcap, visit
+
+from forensic_core.errors import UserError
+from traffic_fingerprinting.attacks import ATTACKS
+from traffic_fingerprinting.capture.convert import convert
+from traffic_fingerprinting.capture.reading import CaptureReader
+from traffic_fingerprinting.identification import Identifier, identify, train
+from traffic_fingerprinting.traces import Trace, TraceSet
+
+ELSEWHERE = ("192.0.2.77", 22)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sites")
+    for site in range(5):
+        (folder / f"site{site}").mkdir()
+        for number in range(5):
+            (folder / f"site{site}/{number}.pcap").write_bytes(pcap(exchange(visit(site, number))))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(data, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "sites.model"
+    train(data, path, folds=3)
+    return path
+
+
+@pytest.fixture
+def ask(tmp_path):
+    def ask(model, content, **options):
+        (tmp_path / "new.pcap").write_bytes(content)
+        return list(identify(model, [tmp_path / "new.pcap"], **options))
+
+    return ask
+
+
+def test_known_sites_are_named_and_others_are_not(model, ask):
+    (known,) = ask(model, pcap(exchange(visit(3, 99))))
+    scores = [candidate["score"] for candidate in known["candidates"]]
+    assert known["label"] == known["candidates"][0]["label"] == "site3"
+    assert scores == sorted(scores, reverse=True) and known["score"] == scores[0]
+    for site in range(10, 20):
+        assert ask(model, pcap(exchange(visit(site, 0))))[0]["label"] is None
+    assert ask(model, pcap(exchange(visit(10, 0))), fpr=1)[0]["label"] is not None
+
+
+def test_a_capture_and_its_trace_get_one_verdict(model, ask, tmp_path):
+    (direct,) = ask(model, pcap(exchange(visit(2, 99))))
+    list(convert([tmp_path / "new.pcap"], tmp_path / "traces"))
+    (converted,) = identify(model, [tmp_path / "traces"])
+    assert converted["candidates"] == direct["candidates"]
+
+
+def test_several_visits_never_get_one_label_in_silence(model, ask):
+    first, second = visit(1, 99), visit(4, 99)
+    times = np.r_[np.arange(len(first)), 3000 + np.arange(len(second))] / 100
+    both = pcap(exchange(first + second), times)
+    assert "--split" in ask(model, both)[0]["error"]
+    rows = ask(model, both, reader=CaptureReader(split=5))
+    assert [(row["visit"], row["label"]) for row in rows] == [
+        ("@0.000", "site1"),
+        ("@30.000", "site4"),
+    ]
+    assert "error" not in ask(model, both, whole=True)[0]
+    assert "several visits" in ask(model, pcap(exchange(first * 2)), fpr=1)[0]["warning"]
+
+
+def test_a_late_keep_alive_is_no_second_visit(model, ask):
+    sizes = [*visit(1, 99), 30, -30]
+    times = np.r_[np.arange(len(sizes) - 2) / 100, 60, 60]
+    assert ask(model, pcap(exchange(sizes), times), fpr=1)[0]["label"] == "site1"
+
+
+def test_the_model_remembers_filters_but_no_address(data, tmp_path, ask):
+    noisy = pcap(exchange(visit(0, 99)) + exchange([999, -999] * 50, server=ELSEWHERE))
+    by_port = train(data, tmp_path / "model", "total_bytes", CaptureReader(ports=[443]))
+    clean = ask(by_port, pcap(exchange(visit(0, 99))))
+    assert ask(tmp_path / "model", noisy) == clean
+
+    reader = CaptureReader(clients=["192.0.2.1"], hosts=["192.0.2.2"])
+    train(data, tmp_path / "model", "total_bytes", reader)
+    assert b"192.0.2" not in (tmp_path / "model").read_bytes()
+    assert "--host" in ask(tmp_path / "model", noisy)[0]["error"]
+    assert ask(tmp_path / "model", noisy, reader=reader) == clean
+
+
+def test_an_unmonitored_folder_calibrates_and_is_no_candidate(data, tmp_path, ask):
+    shutil.copytree(data, tmp_path / "data")
+    (tmp_path / "data/Unmonitored").mkdir()
+    for site in range(100, 200):
+        (tmp_path / f"data/Unmonitored/{site}.pcap").write_bytes(pcap(exchange(visit(site, 0))))
+    model = train(tmp_path / "data", tmp_path / "model", folds=3)
+    assert model.calibration_.sites_ == 100 and model.accuracy_["accuracy_n"] == 25
+    (row,) = ask(model, pcap(exchange(visit(300, 0))), top=9)
+    assert row["label"] is None and len(row["candidates"]) == 5
+
+
+def test_the_estimate_comes_from_held_out_visits():
+    sizes = np.random.default_rng(0).integers(1, 9999, (100, 2)) * [1, -1]
+    noise = TraceSet.from_traces(map(Trace, sizes), labels=np.arange(100) % 10)
+    assert Identifier(attack=ATTACKS.create("total_bytes")).fit(noise).accuracy_["accuracy"] < 0.3
+
+
+def test_two_sites_cannot_promise_a_rate(data, tmp_path):
+    for site in ("site0", "site1"):
+        shutil.copytree(data / site, tmp_path / "two" / site)
+    model = train(tmp_path / "two", tmp_path / "model", "total_bytes")
+    assert "--fpr 1" in model.summary()[-1]
+    with pytest.raises(UserError, match="three sites"):
+        identify(model, [data])
+
+
+def test_training_never_replaces_another_file(data):
+    with pytest.raises(UserError, match="not a Telltrace model"):
+        train(data, data / "site0/0.pcap")
+
+
+def test_the_first_model_format_still_opens(samples, ask):
+    (row,) = ask(samples / "identifier_v1.safetensors", pcap(exchange(visit(1, 0))))
+    assert row["label"] == "site1"
