@@ -1,5 +1,5 @@
 name: cooccurrence
 backbone: ${profile.images.backbone}
 epochs: ${profile.images.epochs.cooccurrence}
-batch_size: 32
-learning_rate: 0.001
+batch_size: ${profile.images.batch_size}
+learning_rate: ${profile.images.learning_rate}

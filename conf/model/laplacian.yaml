@@ -1,6 +1,6 @@
 name: laplacian
 backbone: ${profile.images.backbone}
 epochs: ${profile.images.epochs.laplacian}
-batch_size: 32
-learning_rate: 0.001
+batch_size: ${profile.images.batch_size}
+learning_rate: ${profile.images.learning_rate}
 protocol: ${oc.select:task.protocol,described}

@@ -2,8 +2,10 @@
 
 import hashlib
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, Literal, get_args
 
 import eagerpy as ep
@@ -14,7 +16,7 @@ from foolbox.attacks.base import FixedEpsilonAttack
 from foolbox.attacks.gradient_descent_base import BaseGradientDescent
 from torch import Tensor, nn
 
-from attack_attribution.classes import AttackClass
+from attack_attribution.classes import CLEAN, AttackClass
 from forensic_core import training
 from forensic_core.errors import UserError, unknown
 
@@ -43,15 +45,14 @@ class Attack:
     options: dict[str, Any] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
-        if len(self.family.split()) != 1:
-            raise UserError(f"An attack's family must be one word, not {self.family!r}.")
+        if str(self.family).split() != [self.family] or self.family == CLEAN:
+            raise UserError(f"An attack's family must be one word, and cannot be {self.family!r}.")
         if self.goal not in get_args(Goal):
             raise unknown("goal", self.goal, get_args(Goal))
         for name, kind in (("epsilon", float), ("step_size", float), ("steps", int)):
             if (value := getattr(self, name)) is not None:
-                if not value > 0:
-                    raise UserError(f"An attack's {name} must be above 0, not {value}.")
-                object.__setattr__(self, name, kind(value))  # 8 and 8.0 are one attack
+                # Converted, so that 8 and 8.0 are one attack.
+                object.__setattr__(self, name, positive(name, value, kind))
         self.build()
 
     @property
@@ -128,6 +129,13 @@ class Attacker:
             return result
 
         return remembered
+
+
+def positive(name: str, value: Any, kind: type = float) -> Any:
+    if not (isinstance(value, Real) and 0 < value < math.inf and kind(value) == value):
+        wanted = "a whole number" if kind is int else "a number"
+        raise UserError(f"An attack's {name} must be {wanted} above 0, not {value!r}.")
+    return kind(value)
 
 
 def as_tensor(pixels: np.ndarray) -> Tensor:

@@ -37,6 +37,13 @@ class Photo:
     def at(cls, path: Path) -> "Photo":
         return cls(path.absolute(), cache.sha256(path)[: cache.KEY_LENGTH])
 
+    def pixels(self) -> np.ndarray:
+        """(height, width, 3) uint8."""
+        try:
+            return read_pixels(self.path)
+        except UserError as error:
+            raise UserError(f"{self.path}: {error} Mend it, or move it away.") from error
+
 
 @dataclass(frozen=True)
 class View:
@@ -55,10 +62,7 @@ class View:
 
     def pixels(self) -> np.ndarray:
         """(size, size, 3) uint8."""
-        try:
-            image = Image.fromarray(read_pixels(self.photo.path))
-        except UserError as error:
-            raise UserError(f"{self.photo.path}: {error} Mend it, or move it away.") from error
+        image = Image.fromarray(self.photo.pixels())
         if self.resize:
             image = image.resize((self.resize, self.resize), Image.Resampling.BICUBIC)
         right, bottom = self.left + self.size, self.top + self.size

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from attack_attribution.attacks import Attack, Goal
+from attack_attribution.attacks import Attack, Goal, positive
 from forensic_core.errors import UserError, unknown
 
 #: The paper's Table 1. Only the ends of each range are trained on.
@@ -31,16 +31,19 @@ class Protocol:
     def attack(self, setting: Mapping[str, Any]) -> Attack:
         """The attack for one row of a grid: the row's own values, then this protocol's.
 
-        Unless the row names a Foolbox `method`, it is PGD with room for all of its steps.
+        Unless the row names a Foolbox `method`, it is this protocol's PGD, with room for all of
+        its steps.
         """
         known = [field.name for field in fields(Attack)]
         for name in setting:
             if name not in known and name != "trained":
                 raise unknown("attack setting", name, [*known, "trained"])
-        values: dict[str, Any] = {"goal": self.goal, "truncate": self.truncate}
+        values: dict[str, Any] = {"truncate": self.truncate}
         if "method" not in setting and "step_size" in setting:
-            steps = setting.get("steps", 1)
-            values["steps"], values["epsilon"] = steps, setting["step_size"] * steps
+            steps = positive("steps", setting.get("steps", 1), int)
+            values["steps"] = steps
+            values["epsilon"] = steps * positive("step_size", setting["step_size"])
+            values["goal"] = self.goal
             values["random_start"] = self.random_start and steps > 1
         values |= {name: value for name, value in setting.items() if name in known}
         if not {"family", "epsilon"} <= values.keys():

@@ -8,6 +8,8 @@ clean_views: 300
 success_views: {released: 20, described: 4}
 other_sources: [bsds, kodak]
 backbone: resnet50
+batch_size: 32
+learning_rate: 0.001
 # About an hour on two cores each, at 42 steps an epoch.
 epochs: {direct: 20, laplacian: 20, cooccurrence: 6}
 scan:

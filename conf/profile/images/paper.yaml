@@ -8,6 +8,8 @@ clean_views: null
 success_views: {released: null, described: null}
 other_sources: [bsds, kodak]
 backbone: resnet50
+batch_size: 32
+learning_rate: 0.001
 epochs: {direct: 20, laplacian: 20, cooccurrence: 20}
 scan:
   attacks:

@@ -17,7 +17,9 @@ clean_views: 64
 success_views: {released: 16, described: 8}
 other_sources: []
 backbone: small
-epochs: {direct: 40, laplacian: 40, cooccurrence: 6}
+batch_size: 16
+learning_rate: 0.003
+epochs: {direct: 25, laplacian: 25, cooccurrence: 6}
 scan:
   attacks:
     - {victim: resnet50, size: 128, count: 16}

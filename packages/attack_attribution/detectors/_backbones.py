@@ -4,7 +4,6 @@ from collections import OrderedDict
 from itertools import pairwise
 
 import torch
-import torchvision
 from torch import nn
 
 from attack_attribution.victims import pretrained
@@ -20,6 +19,8 @@ def build(name: str, channels: int, classes: int, *, imagenet: bool) -> nn.Modul
         raise unknown("backbone", name, BACKBONES)
     if name == "small":
         return _small(channels, classes).to(memory_format=torch.channels_last)
+    import torchvision
+
     network = pretrained.load(name) if imagenet else torchvision.models.get_model(name)
     stem, head = network.get_submodule("conv1"), network.get_submodule("fc")
     stem.weight = nn.Parameter(stem.get_parameter("weight").repeat(1, channels // 3, 1, 1))

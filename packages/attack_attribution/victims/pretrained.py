@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 
 import torch
-import torchvision
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from attack_attribution.victims import transformer
 from forensic_core.errors import UserError, unknown
 
 #: Name -> repository and commit. The convolutional ones are torchvision's V1 weights.
@@ -37,6 +35,10 @@ def source(name: str) -> tuple[str, str]:
 
 def load(name: str) -> nn.Module:
     """The stock network in evaluation mode. It takes normalised images."""
+    import torchvision  # takes seconds, which a victim of one's own need not wait for
+
+    from attack_attribution.victims import transformer
+
     weights = _download(name)
     if name in TRANSFORMERS:
         return transformer.from_hub(weights).eval()

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+import torch
+from conformance import check_classifier
+from toy_images import VICTIM, smooth_pixels, write_photos
+
+from attack_attribution import corpus, photos, protocols
+from attack_attribution.detectors import DETECTORS, _backbones
+from attack_attribution.victims import pretrained
+from forensic_core import progress
+
+
+def examples(seeds, size=32):
+    clean = [smooth_pixels(seed, size) for seed in seeds]
+    stripes = np.resize(np.uint8([0, 24]), (size, 1, 1))
+    return [*clean, *(clean + stripes)], np.repeat(["clean", "striped"], len(clean))
+
+
+def small(name, **settings):
+    return DETECTORS.create(name, backbone="small", **settings)
+
+
+@pytest.mark.parametrize("name", ["direct", "laplacian", "cooccurrence"])
+def test_conformance(name, tmp_path):
+    test = [smooth_pixels(seed, size) for seed, size in enumerate((20, 32, 70))]
+
+    def take(images, rows):
+        return [images[row] for row in rows]
+
+    check_classifier(small(name, epochs=1), *examples(range(4)), test, take, tmp_path)
+
+
+def test_it_learns_from_crops_and_scores_larger_images_as_tiles():
+    detector = small("laplacian", epochs=15, batch_size=8, crop=24).fit(*examples(range(16)))
+    images, labels = examples(range(20, 26), size=48)
+    assert list(detector.predict(images)) == list(labels)
+    tiles = [images[-1][y : y + 24, x : x + 24] for y in (0, 24) for x in (0, 24)]
+    whole, parts = detector.embed(images[-1:]), detector.embed(tiles)
+    np.testing.assert_allclose(whole[0], parts.mean(axis=0), atol=1e-5)
+
+
+def test_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    views = photos.tiles(write_photos(tmp_path / "photos", 4), 32, 8)
+    jobs = corpus.every_attack(views, [VICTIM], protocols.grid("released")[2:3])
+    images = corpus.generate(jobs, tmp_path, workers=1)
+
+    class Epochs(progress.Listener):
+        def __init__(self, stop_at=None):
+            self.run, self.stop_at = [], stop_at
+
+        def track(self, items, description, total):
+            for epoch in items:
+                if epoch == self.stop_at:
+                    raise KeyboardInterrupt
+                self.run.append(epoch)
+                yield epoch
+
+    def fit(cache, listener):
+        monkeypatch.setenv("TELLTRACE_CACHE", str(tmp_path / cache))
+        with progress.listening(listener):
+            return small("direct", epochs=3, validation_share=0.25).fit(images, images.labels)
+
+    with pytest.raises(KeyboardInterrupt):
+        fit("interrupted", Epochs(stop_at=2))
+    resumed = fit("interrupted", epochs := Epochs())
+    assert epochs.run == [2]
+    np.testing.assert_equal(resumed.weights_, fit("straight", Epochs()).weights_)
+    assert len(set(images.column("photo")[resumed._held_out(images)])) == 1
+    assert resumed._held_out(images).sum() == 4
+
+
+def test_a_resnet_repeats_its_first_filters_for_six_channels(monkeypatch):
+    from torchvision.models import resnet18
+
+    stock = resnet18()
+    filters = stock.conv1.weight.detach().clone()
+    monkeypatch.setattr(pretrained, "load", lambda name: stock)
+    network = _backbones.build("resnet18", 6, 13, imagenet=True)
+    assert torch.equal(network.conv1.weight, torch.cat([filters, filters], dim=1))
+    assert network(torch.rand(2, 6, 32, 32)).shape == (2, 13)

@@ -1,0 +1,44 @@
+import pytest
+from toy_images import VICTIM, write_photos
+
+from attack_attribution.corpus import Corpus
+from experiments import config
+from experiments.schema import build_cell
+from forensic_core.evaluation import intervals
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.setenv("TELLTRACE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    monkeypatch.setattr(intervals, "RESAMPLES", 10)
+    write_photos(tmp_path / "photos", 10)
+
+    def run(*overrides):
+        shared = [f"data.path='{tmp_path / 'photos'}'", f"task.victims=['{VICTIM}']"]
+        sizes = ["task.test_size=32", "task.test_views=2"]
+        cell = build_cell(config.compose([*overrides, *shared, *sizes]))
+        return cell.task.run(cell)
+
+    return run
+
+
+def test_a_detector_is_tested_on_other_photos_and_on_settings_it_never_saw(run, tmp_path):
+    outcome = run(
+        *("+exp=pgd_attrib", "model=laplacian", "model.epochs=1"),
+        *("task.train_size=32", "task.train_views=6", "task.clean_views=5"),
+    )
+    manifests = (tmp_path / "cache" / "corpus").glob("*.jsonl")
+    test, train = sorted(map(Corpus.open, manifests), key=len)
+    assert not set(train.column("photo")) & set(test.column("photo"))
+    assert set(train.labels) < set(test.labels)
+    assert outcome.details["confusion"].sum(axis=1).tolist() == [5] + [2] * 6
+    assert outcome.metrics["unseen_detected_n"] == 4
+    assert outcome.metrics["clean_flagged_n"] == outcome.metrics["uniform_noise_flagged_n"] == 5
+    assert outcome.metrics["fgsm_step_size_constant_rmse"] == pytest.approx((2 / 3) ** 0.5)
+
+
+def test_success_is_reported_for_each_setting(run):
+    outcome = run("+exp=pgd_success", "task.protocol=described")
+    assert outcome.metrics["fooled_n"] == 16
+    assert outcome.details[f"{VICTIM} pgd eps=12 ss=3 ns=4"]["linf"] == 12
