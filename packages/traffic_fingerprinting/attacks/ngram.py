@@ -1,6 +1,6 @@
 """Telltrace's own attack: kernel ridge regression on n-grams and profiles of a trace."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -23,15 +23,17 @@ class NGram(Attack):
     version: ClassVar[int] = 1
     uses_times: ClassVar[bool] = True
 
-    ridge: float = 0.02
-    expert_size: int = 4000  # the most traces in one linear system
+    ridge: float = 0.05
+    expert_size: int = 2000  # traces; a set of up to twice this is solved whole
+
+    def __post_init__(self) -> None:
+        if not (self.ridge >= _MIN_RIDGE and self.expert_size >= 10):
+            raise UserError(f"ngram needs ridge >= {_MIN_RIDGE} and expert_size >= 10.")
 
     def _fit(self, traces: TraceSet, targets: np.ndarray) -> None:
         # Imported here, as prediction should not wait for SciPy's solvers to load.
         from traffic_fingerprinting.attacks._ngram import calibration, experts, weighting
 
-        if self.ridge < _MIN_RIDGE or self.expert_size < 10:
-            raise UserError(f"ngram needs ridge >= {_MIN_RIDGE} and expert_size >= 10.")
         rng = np.random.default_rng(self.seed)
         monitored = self.classes_ != UNMONITORED
         sites = np.where(monitored, np.cumsum(monitored) - 1, -1)[targets]
@@ -43,7 +45,7 @@ class NGram(Attack):
         del postings
 
         embedding = Embedding(self.postings_.T.tocsr(), self.profiles_)
-        labelled = replace(traces, labels=self.classes_[targets])
+        labelled = traces.labelled(self.classes_[targets])
         held_out = calibration.choose_held_out(labelled, sites, rng)
         self.dual_, shifts = experts.solve(
             embedding,

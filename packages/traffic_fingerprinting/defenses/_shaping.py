@@ -44,7 +44,6 @@ class Shaper(Defense):
         self, trace: Trace, unit: Unit, rng: np.random.Generator
     ) -> tuple[Trace, np.ndarray]:
         assert trace.times is not None
-        self._check_settings()
         capacity = 1 if unit == "cell" else self.packet_size
         if trace.times[-1] > MAX_SECONDS or np.abs(trace.sizes).sum() > MAX_PACKETS * capacity:
             raise NotApplicable(
@@ -60,7 +59,7 @@ class Shaper(Defense):
         sizes = np.repeat([capacity, capacity, -capacity, -capacity], counts)
         return Trace(sizes[order], times[order]), np.repeat([True, False] * 2, counts)[order]
 
-    def _check_settings(self) -> None:
+    def __post_init__(self) -> None:
         for name, value in self.get_params().items():
             if not (value > 0 or (value == 0 and name in self.may_be_zero)):
                 raise UserError(f"{type(self).__name__}'s {name} must be positive, not {value}.")

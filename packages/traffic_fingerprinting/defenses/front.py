@@ -15,12 +15,14 @@ class Front(Shaper):
     min_window: float = 1.0  # seconds; the dummies peak somewhere between these two
     max_window: float = 14.0
 
-    def _schedule(
-        self, sizes: np.ndarray, times: np.ndarray, capacity: int, rng: np.random.Generator
-    ) -> tuple[Schedule, Schedule]:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.min_window > self.max_window:
             raise UserError("Front's min_window must not exceed its max_window.")
 
+    def _schedule(
+        self, sizes: np.ndarray, times: np.ndarray, capacity: int, rng: np.random.Generator
+    ) -> tuple[Schedule, Schedule]:
         def cloud(budget: int, start: float) -> np.ndarray:
             window = rng.uniform(self.min_window, self.max_window)
             dummies = start + rng.rayleigh(window, rng.integers(1, budget, endpoint=True))

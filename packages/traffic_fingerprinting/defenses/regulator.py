@@ -22,11 +22,14 @@ class RegulaTor(Shaper):
     upload_ratio: float = 3.95  # download packets for each upload slot
     delay_cap: float = 1.77  # the longest that an upload waits, in seconds
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.decay > 1:
+            raise UserError(f"RegulaTor's decay must be at most 1, not {self.decay}.")
+
     def _schedule(
         self, sizes: np.ndarray, times: np.ndarray, capacity: int, rng: np.random.Generator
     ) -> tuple[Schedule, Schedule]:
-        if self.decay > 1:
-            raise UserError(f"RegulaTor's decay must be at most 1, not {self.decay}.")
         outgoing, incoming = cut(sizes, times, capacity)
         surge = incoming[: OPENING_PACKETS + 1].max(initial=0.0)
         budget = int(rng.integers(self.budget))

@@ -7,9 +7,9 @@ from scipy.special import log_softmax
 from traffic_fingerprinting.datasets.splitting import groups
 from traffic_fingerprinting.traces import TraceSet
 
-SAMPLE = 2000  # traces
+SAMPLE = 1200  # traces
 # What stands when no visit can be left out, as with one visit a site.
-_USUAL_SHARPNESS = 25.0
+_USUAL_SHARPNESS = 35.0
 _USUAL_BACKGROUND = 0.25
 
 
@@ -25,7 +25,7 @@ def choose_held_out(traces: TraceSet, sites: np.ndarray, rng: np.random.Generato
 
 
 def calibrate(scores: np.ndarray, sites: np.ndarray, open_world: bool) -> tuple[float, float]:
-    """The sharpness, and the score that stands for "unmonitored" (site -1), from left-out scores."""
+    """From left-out scores: the sharpness, and the score that stands for site -1, unmonitored."""
     if not (sites >= 0).any():
         return _USUAL_SHARPNESS, _USUAL_BACKGROUND
     classes = scores.shape[1] + open_world

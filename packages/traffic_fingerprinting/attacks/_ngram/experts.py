@@ -37,7 +37,7 @@ def solve(
     duals, shifts = [], []
     for owned, rows in progress.track(teams, "Fitting sites"):
         members = embedding.take(rows)
-        kernel = members.index().similarity(members, weights)
+        kernel = members.index().similarity(members, weights, lower=True)
         kernel[np.diag_indices_from(kernel)] += ridge
         factor = cho_factor(kernel.T, overwrite_a=True, check_finite=False)
         # A site too large for one expert gets the mean of several.
@@ -57,11 +57,8 @@ def _leave_out(
     left = np.flatnonzero(groups >= 0)
     picks = (np.arange(len(groups))[:, None] == left).astype(np.float32)
     inverse = cho_solve(factor, picks, check_finite=False)[left]
-    shift = ridge * dual[left]
-    for group in np.unique(groups[left]):
-        at = np.flatnonzero(groups[left] == group)
-        shift[at] -= np.linalg.solve(inverse[np.ix_(at, at)], dual[left[at]])
-    return left, shift
+    together = groups[left, None] == groups[left]
+    return left, ridge * dual[left] - np.linalg.solve(inverse * together, dual[left])
 
 
 def _assemble(
@@ -78,7 +75,7 @@ def _teams(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each expert's sites, and the rows that it learns from."""
     counts = np.bincount(sites[sites >= 0])
-    if len(sites) <= size:
+    if len(sites) <= 2 * size:  # experts overlap, so they would save no time
         yield np.arange(len(counts)), np.arange(len(sites))
         return
     room = int(size * _OWN_SHARE)

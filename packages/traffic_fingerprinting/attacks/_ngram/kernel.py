@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 _DENSE_SPEEDUP = 50  # of a multiplication inside BLAS over one in `add_products`
 _SMOOTHING = 0.003  # keeps the root from magnifying rounding errors near distance zero
-_BAND = 64  # rows worked on at once, to stay in the processor's cache
+_TILE = 256  # rows and columns worked on at once, to stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,22 +31,28 @@ class Index:
     postings: csr_array  # (vocabulary, n) float32
     profiles: dict[str, np.ndarray]
 
-    def similarity(self, queries: Embedding, weights: dict[str, float]) -> np.ndarray:
+    def similarity(
+        self, queries: Embedding, weights: dict[str, float], lower: bool = False
+    ) -> np.ndarray:
         """(queries, n) float32. Token weights are in the embeddings; `weights` has the rest."""
-        total = token_products(queries.tokens, self.postings)
+        total = token_products(queries.tokens, self.postings, lower)
         for name, profiles in self.profiles.items():
-            add_closeness(total, queries.profiles[name], profiles, weights[name])
+            add_closeness(total, queries.profiles[name], profiles, weights[name], lower)
         return total
 
 
-def token_products(tokens: csr_array, postings: csr_array) -> np.ndarray:
-    """`tokens @ postings` as a dense matrix: common tokens through BLAS, the rest one by one."""
+def token_products(tokens: csr_array, postings: csr_array, lower: bool = False) -> np.ndarray:
+    """`tokens @ postings` as a dense matrix: common tokens through BLAS, the rest one by one.
+
+    With `lower`, the two are each other's transposes, and only the lower triangle is right.
+    """
     queries, known = tokens.shape[0], postings.shape[1]
     pairs = np.bincount(tokens.indices, minlength=tokens.shape[1]) * np.diff(postings.indptr)
     common = pairs > queries * known / _DENSE_SPEEDUP + queries + known
     columns = np.flatnonzero(common)
-    total = tokens[:, columns].toarray() @ postings[columns].toarray()
-    add_products(total, _parts(tokens), _parts(postings), common)
+    right = postings[columns].toarray()
+    total = (right.T if lower else tokens[:, columns].toarray()) @ right
+    add_products(total, _parts(tokens), _parts(postings), common, lower)
     return total
 
 
@@ -57,30 +63,39 @@ def _parts(matrix: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @njit(cache=True)
-def add_products(total: np.ndarray, left: tuple, right: tuple, skipped: np.ndarray) -> None:
+def add_products(
+    total: np.ndarray, left: tuple, right: tuple, skipped: np.ndarray, lower: bool
+) -> None:
     """Add the product of two CSR matrices, less the `skipped` inner indices, to `total`."""
     starts, tokens, weights = left
     known_starts, known_rows, known_weights = right
+    ends = (known_starts[:-1] if lower else known_starts[1:]).copy()
     for query in range(len(total)):
         row = total[query]
         for i in range(starts[query], starts[query + 1]):
             token, weight = tokens[i], weights[i]
+            if lower:
+                ends[token] += 1  # the query itself is this token's next holder
             if not skipped[token]:
-                for j in range(known_starts[token], known_starts[token + 1]):
+                for j in range(known_starts[token], ends[token]):
                     row[known_rows[j]] += weight * known_weights[j]
 
 
-def add_closeness(total: np.ndarray, queries: np.ndarray, known: np.ndarray, weight: float) -> None:
-    """Add `weight * exp(-2 * distance)` for each pair of profiles."""
+def add_closeness(
+    total: np.ndarray, queries: np.ndarray, known: np.ndarray, weight: float, lower: bool = False
+) -> None:
+    """Add `weight * exp(-2 * distance)` for each pair of profiles, or for the `lower` triangle."""
 
     def squares(profiles: np.ndarray) -> np.ndarray:
         return (profiles**2).sum(axis=1, keepdims=True)
 
     # Two more columns make one product give the whole squared distance.
     left = np.hstack([-2 * queries, squares(queries) + _SMOOTHING, np.ones_like(queries[:, :1])])
-    right = np.hstack([known, np.ones_like(known[:, :1]), squares(known)])
-    for start in range(0, len(queries), _BAND):
-        band = 4 * left[start : start + _BAND] @ right.T
-        np.sqrt(band, out=band)
-        np.exp(np.subtract(np.float32(np.log(weight)), band, out=band), out=band)
-        total[start : start + _BAND] += band
+    right = 4 * np.hstack([known, np.ones_like(known[:, :1]), squares(known)])
+    for top in range(0, len(queries), _TILE):
+        for edge in range(0, top + 1 if lower else len(known), _TILE):
+            rows, columns = slice(top, top + _TILE), slice(edge, edge + _TILE)
+            tile = left[rows] @ right[columns].T
+            np.sqrt(tile, out=tile)
+            np.exp(np.subtract(np.float32(np.log(weight)), tile, out=tile), out=tile)
+            total[rows, columns] += tile

@@ -4,6 +4,7 @@ Model files hold these vectors, so any change here needs a new version of the at
 """
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
@@ -15,7 +16,9 @@ _REQUESTS = np.unique(np.geomspace(1, 600, 48).round().astype(int))  # outgoing 
 _RUN_EDGES = [2, 3, 4, 5, 7, 10, 15, 22, 33, 48, 52, 80]  # packets
 _GAP_EDGES = np.geomspace(200, 3e6, 15).round()  # microseconds
 _LONGEST_WAIT = 500_000
+_SLOT_EDGES = np.geomspace(5e4, 8e7, 23).round()
 _FIRST_FLIGHTS = 8
+_LARGEST = 2 ** np.arange(6)  # trains
 
 
 def _running(stream: Stream, values: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -114,6 +117,27 @@ def _waits(packets: Stream) -> list[np.ndarray]:
     return [np.sqrt(shares), np.log1p(np.hstack(flights))]
 
 
+def _surges(packets: Stream) -> list[np.ndarray]:
+    """The largest back-to-back trains each way. Dummies, timed at random, seldom form any."""
+    parts = []
+    for side, gap in product((packets.outgoing, packets.incoming), (300, 3000)):
+        trains = side.merged(np.diff(side.times) > gap)
+        sizes = np.abs(trains.sizes)
+        largest_first = sizes[np.lexsort([-sizes, trains.rows])]
+        parts += [_lengths(side) - _lengths(trains), _running(trains, largest_first, _LARGEST)]
+    return [np.log1p(part) for part in parts]
+
+
+def _trains(packets: Stream) -> list[np.ndarray]:
+    """Back-to-back packets before and after fixed times."""
+    parts = []
+    for side in packets.outgoing, packets.incoming:
+        close = side.where((_gaps(side) < 1000) & (side.positions > 0))
+        counts = _histogram(close, np.searchsorted(_SLOT_EDGES, close.times), len(_SLOT_EDGES) + 1)
+        parts += [counts.cumsum(axis=1), counts[:, ::-1].cumsum(axis=1)]
+    return [np.log1p(part) for part in parts]
+
+
 Profile = Callable[[Stream], list[np.ndarray]]
 SIZE_PROFILES: dict[str, Profile] = {"volume": _volume}
 ORDER_PROFILES: dict[str, Profile] = {
@@ -122,7 +146,13 @@ ORDER_PROFILES: dict[str, Profile] = {
     "lead": _lead,
     "run lengths": _run_lengths,
 }
-TIME_PROFILES: dict[str, Profile] = {"clock": _clock, "pauses": _pauses, "waits": _waits}
+TIME_PROFILES: dict[str, Profile] = {
+    "clock": _clock,
+    "pauses": _pauses,
+    "waits": _waits,
+    "surges": _surges,
+    "trains": _trains,
+}
 PROFILES = SIZE_PROFILES | ORDER_PROFILES | TIME_PROFILES
 
 

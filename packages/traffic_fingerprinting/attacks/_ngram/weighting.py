@@ -12,6 +12,7 @@ SAMPLE = 1000  # traces
 _VISITS = 16  # of one site, unless the sample has room for more
 _STEPS = 12
 _PRIOR = 1.0  # pulls the log weights towards each other
+_SHARED = 0.2  # of the weight is spread evenly, since later traffic may differ from the sample
 _HOPELESS = 0.02  # the share of visits, such as failed loads, that no weights could put right
 
 
@@ -40,7 +41,8 @@ def weigh_families(
     best = minimize(
         leave_one_out_loss, start, (kernels, targets, ridge), "L-BFGS-B", True, options=options
     )
-    return dict(zip(names, softmax(best.x[:-1]).tolist(), strict=True))
+    weights = (1 - _SHARED) * softmax(best.x[:-1]) + _SHARED / len(names)
+    return dict(zip(names, weights.tolist(), strict=True))
 
 
 def leave_one_out_loss(

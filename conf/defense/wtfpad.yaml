@@ -1,0 +1,2 @@
+name: wtfpad
+packet_size: 1443

@@ -1,0 +1,3 @@
+name: ngram
+ridge: 0.05
+expert_size: 2000  # traces; a set of up to twice this is solved whole

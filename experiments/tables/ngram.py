@@ -1,0 +1,131 @@
+"""The n-gram attack
+
+Telltrace's own traffic attack, with one set of defaults on every data set. Figures are
+percentages, with 95 % intervals, from one run with seed 0.
+"""
+
+from experiments.records import Record
+from experiments.reporting.sections import Entry, Table, value
+from experiments.results import Results
+from traffic_fingerprinting.datasets.loading import LAB_SETS
+
+PADDING = ("defense=padding", "defense.probability=0.9")
+# Setting, overrides, metric, our target, and what was published on the same data.
+TARGETS = [
+    ("alexa74", ["data=alexa74"], "accuracy", "99.5", ""),
+    ("alexa74, one training visit", ["data=alexa74", "task.visits=1"], "accuracy", "95", ""),
+    ("alexa200", ["data=alexa200"], "accuracy", "99.5", "99.31 (PHMM)"),
+    ("alexa200, 90 % padded, retrained", ["data=alexa200", *PADDING], "accuracy", "85", ""),
+    ("alexa23", ["data=alexa23"], "accuracy", "94", "81.31 (PHMM)"),
+    ("ssh79", ["data=ssh79"], "accuracy", "95", ""),
+    ("https25", ["data=https25"], "accuracy", "90", ""),
+    ("wang14", ["data=wang14"], "accuracy", "95", "91 (kNN, k-FP)"),
+    ("doh750, ten folds, macro F1", ["data=doh750", "task.split=folds"], "macro_f1", "92", "89.4"),
+]
+OPEN_TARGETS = [
+    ("alexa200, sites held out", ["data=alexa200"], 0.01, "97"),
+    # Its third of the unmonitored traces is enough for a threshold, so one more fit will do.
+    ("wang14", ["data=wang14", "task.calibration_rounds=1"], 0.005, "90"),
+]
+
+
+def _count(record: Record, metric: str = "n") -> Entry:
+    return value(record, metric, percent=False, digits=0)
+
+
+def closed_world(results: Results) -> Table | None:
+    if results.profile == "quick":
+        return None
+    rows = []
+    for setting, overrides, metric, target, published in TARGETS:
+        record = results.cell("+exp=ngram_closed", *overrides)
+        calibration = value(record, "calibration_error")
+        rows.append(
+            [
+                setting,
+                value(record, metric, digits=2),
+                target,
+                published,
+                calibration,
+                _count(record),
+            ]
+        )
+    return Table(
+        "Closed world",
+        ["Data", "ngram", "Target", "Published", "Calibration error", "Test traces"],
+        rows,
+        [
+            "Accuracy, except on doh750, where 700 sites' 60 earliest visits are cross-validated. "
+            "The calibration error is the mean gap between the top probability and the accuracy, "
+            "over ten bins of that probability.",
+            "alexa74 and alexa200 each have about ten test sequences that also occur in training. "
+            "ssh79 and https25 may carry artefacts of the order in which they were collected.",
+        ],
+    )
+
+
+def against_baselines(results: Results) -> Table:
+    profile = results.config()["profile"]["traffic"]
+    rows = []
+    for data in profile["sets"]:
+        models = ["pf", "knn", "kfp", *(["phmm", "df"] if data in profile["slow"]["sets"] else [])]
+        ours = results.cell("+exp=ngram_closed", f"data={data}")
+        theirs = {m: results.cell("+exp=pf_closed", f"data={data}", f"model={m}") for m in models}
+        scores = {m: run.metrics["accuracy"] for m, run in theirs.items() if run.finished}
+        best = max(scores, key=scores.__getitem__, default="")
+        lead = ""
+        if best and ours.finished:
+            lead = f"{100 * (ours.metrics['accuracy'] - scores[best]):+.1f}"
+        name = f"{data} (lab-recorded)" if data in LAB_SETS else data
+        rows.append([name, value(ours, "accuracy"), best, lead, ", ".join(scores), _count(ours)])
+    return Table(
+        "Against the best baseline",
+        ["Data", "ngram", "Best baseline", "Lead in points", "Baselines compared", "Test traces"],
+        rows,
+        ["All attacks share each set's split. Here doh750 has 200 sites and 17 training visits."],
+    )
+
+
+def open_world(results: Results) -> Table:
+    lab = [("lab_shadowsocks", ["data=lab_shadowsocks"], 0.01, "")]
+    rows = []
+    for setting, overrides, fpr, target in lab if results.profile == "quick" else OPEN_TARGETS:
+        record = results.cell("+exp=ngram_open", *overrides)
+        rates = [value(record, f"calibrated_{fpr}_{name}", digits=2) for name in ("tpr", "fpr")]
+        sizes = f"{_count(record, 'tpr_n')} / {_count(record, 'fpr_n')}"
+        rows.append(
+            [setting, f"{100 * fpr:g}", *rates, value(record, f"curve_{fpr}_tpr"), target, sizes]
+        )
+    return Table(
+        "Open world",
+        ["Data", "FPR sought", "TPR", "FPR", "TPR on the curve", "Target TPR", "Monitored / not"],
+        rows,
+        [
+            "The threshold is chosen on unmonitored training sites that were left out of a fit. "
+            "The curve's figure is the best TPR at the FPR sought on the test traces, which no "
+            "attacker could choose. A true positive names the right site. Published on wang14: "
+            "88 at an FPR of 0.5 (k-FP)."
+        ],
+    )
+
+
+def staleness(results: Results) -> Table | None:
+    if results.profile == "quick":
+        return None
+    rows = []
+    for split, rounds in ("stale", "August to October"), ("fresh", "Early November"):
+        record = results.cell("+exp=ngram_closed", "data=doh750", f"task.split={split}")
+        rates = [value(record, name) for name in ("accuracy", "macro_f1", "confidence")]
+        rows.append([rounds, *rates, _count(record, "train_traces"), _count(record)])
+    return Table(
+        "Stale training data",
+        ["Trained on", "Accuracy", "Macro F1", "Mean confidence", "Training traces", "Test traces"],
+        rows,
+        [
+            "All 750 sites of doh750. Both rows train on as many rounds, and test on the rest of "
+            "November."
+        ],
+    )
+
+
+SECTIONS = [closed_world, against_baselines, open_world, staleness]

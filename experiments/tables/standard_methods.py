@@ -1,0 +1,75 @@
+"""Standard attacks and defenses
+
+The field's usual attacks against its usual defenses. Every attacker is retrained on defended
+traffic. Figures are percentages, with 95 % intervals, from one run with seed 0.
+"""
+
+from collections.abc import Sequence
+
+from experiments.reporting.sections import Table, value
+from experiments.results import Results
+
+ATTACKS = ("ngram", "cumul", "tiktok", "rf")
+DEFENSES = ("null", "front", "wtfpad", "regulator", "buflo", "tamaraw")
+# The most whole epochs that fit in an hour on two cores, from the measured cost of a step.
+WANG14_EPOCHS = {"df": 1, "tiktok": 1, "rf": 1}
+
+
+def _grid(results: Results, data: str, attacks: Sequence[str] = ATTACKS) -> Table:
+    rows = []
+    for defense in DEFENSES:
+        overrides = "+exp=standard_defenses", f"data={data}", f"defense={defense}"
+        records = [results.cell(*overrides, f"model={attack}") for attack in attacks]
+        costs = [value(records[0], f"{kind}_overhead", digits=0) for kind in ("bandwidth", "time")]
+        start = ["none", "0", "0"] if defense == "null" else [defense, *costs]
+        rows.append([*start, *(value(record, "accuracy") for record in records)])
+    tested, sites = (value(records[0], name, percent=False, digits=0) for name in ("n", "classes"))
+    return Table(
+        f"Accuracy on {data}",
+        ["Defense", "Extra bytes", "Extra time", *attacks],
+        rows,
+        [
+            f"Test traces: {tested}. Sites: {sites}. Extra bytes include padding every packet to "
+            "the defense's one size."
+        ],
+    )
+
+
+def lab(results: Results) -> Table | None:
+    return _grid(results, "lab_shadowsocks", ATTACKS[:2]) if results.profile == "quick" else None
+
+
+def alexa23(results: Results) -> Table | None:
+    return None if results.profile == "quick" else _grid(results, "alexa23")
+
+
+def ssh79(results: Results) -> Table | None:
+    return None if results.profile == "quick" else _grid(results, "ssh79")
+
+
+def https25(results: Results) -> Table | None:
+    return None if results.profile == "quick" else _grid(results, "https25")
+
+
+def wang14(results: Results) -> Table | None:
+    if results.profile == "quick":
+        return None
+    rows = []
+    for attack in ("ngram", "cumul", *WANG14_EPOCHS):
+        epochs = WANG14_EPOCHS.get(attack) if results.profile == "full" else None
+        limit = [f"model.epochs={epochs}"] if epochs else []
+        record = results.cell("+exp=ngram_closed", "data=wang14", f"model={attack}", *limit)
+        seconds = value(record, "fit_seconds", percent=False, digits=0)
+        rows.append([attack, str(epochs or ""), value(record, "accuracy"), seconds])
+    return Table(
+        "Undefended Tor: wang14",
+        ["Attack", "Epoch limit", "Accuracy", "CPU seconds to train"],
+        rows,
+        [
+            "The full profile gives each network the epochs that fit in an hour on two cores. The "
+            "paper profile, meant for a GPU, gives each the published 30."
+        ],
+    )
+
+
+SECTIONS = [lab, alexa23, ssh79, https25, wang14]

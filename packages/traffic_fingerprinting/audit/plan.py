@@ -1,0 +1,80 @@
+"""Which traces an audit attacks, and how it splits them. Every figure shares this plan."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from forensic_core.errors import UserError
+from forensic_core.predictions import UNMONITORED
+from traffic_fingerprinting.datasets import splitting
+from traffic_fingerprinting.traces import TraceSet
+
+FOLDS = 3
+NEVER_TESTED = -1
+_FEWEST_VISITS = 15  # a sample drops sites rather than go below this
+_TOO_FEW = (
+    "An audit needs at least two sites, each with a visit to train on and another to test on. "
+    "Give a folder with one folder of captures or traces for each site."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    traces: TraceSet
+    folds: np.ndarray  # (n,) the fold in which each trace is tested, or NEVER_TESTED
+    given: bool  # whether the split came with the data
+
+    @classmethod
+    def of(cls, traces: TraceSet, seed: int) -> Self:
+        """The data's own split of monitored traces if it has one, else cross-validation."""
+        if not len(traces):
+            raise UserError(_TOO_FEW)
+        tested = splitting.published_test(traces)
+        folds = splitting.fold_numbers(traces, FOLDS, seed)
+        if tested is not None:
+            folds = np.where(tested, 0, NEVER_TESTED)
+        # A site can be named only if another fold holds a visit to learn it from.
+        _, site = np.unique(traces.labels, return_inverse=True)
+        cell = site * (FOLDS + 1) + folds + 1
+        learnable = np.bincount(site)[site] > np.bincount(cell)[cell]
+        folds = np.where(learnable, folds, NEVER_TESTED)
+        if len(np.unique(site[folds != NEVER_TESTED])) < 2:
+            raise UserError(_TOO_FEW)
+        return cls(traces, folds, tested is not None)
+
+    @property
+    def tested(self) -> np.ndarray:
+        return self.folds != NEVER_TESTED
+
+    def masks(self) -> Iterator[np.ndarray]:
+        """Each fold's test traces."""
+        return (self.folds == fold for fold in np.unique(self.folds[self.tested]))
+
+    def sample(self, limit: int, seed: int) -> Self:
+        """About `limit` traces: fewer visits to each site and, if need be, fewer sites."""
+        if len(self.traces) <= limit:
+            return self
+        rng = np.random.default_rng(seed)
+        labels = self.traces.labels
+        sites = rng.permutation(np.unique(labels[self.tested]))[: max(2, limit // _FEWEST_VISITS)]
+        parts = 2 if self.given else FOLDS
+        share = max(1, limit // len(sites) // parts)
+        cells = (
+            np.flatnonzero((labels == site) & (self.folds == fold))
+            for site in sites
+            for fold in np.unique(self.folds)
+        )
+        rows = np.sort(np.concatenate([rng.permutation(cell)[:share] for cell in cells]))
+        return type(self)(self.traces.take(rows), self.folds[rows], self.given)
+
+
+def monitored(traces: TraceSet) -> TraceSet:
+    """The traces of named sites that hold packets."""
+    if len(unlabelled := traces.names[traces.labels == ""]):
+        raise UserError(
+            f"The site of {unlabelled[0]} is unknown. Use one folder for each site, "
+            "or name files <site>-<visit>."
+        )
+    return traces.take((traces.lengths > 0) & (traces.labels != UNMONITORED))

@@ -1,0 +1,64 @@
+import pytest
+from joblib import parallel_config
+from page_loads import page_loads
+from typer.testing import CliRunner
+
+from forensic_core.errors import UserError
+from telltrace.traffic import app
+from traffic_fingerprinting.formats.wang import wang_text
+
+HOSTILE = "<img src=x onerror=alert(1)>[bold]$x$"
+
+
+def run(*arguments):
+    with parallel_config("sequential"):
+        return CliRunner(env={"COLUMNS": "200"}).invoke(
+            app, ["audit", *map(str, arguments)], catch_exceptions=False
+        )
+
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("audit")
+    traces = page_loads(range(4), 6)
+    for i, (trace, label) in enumerate(zip(traces, traces.labels, strict=True)):
+        site = folder / "tunnel" / label.replace("site0", HOSTILE)
+        site.mkdir(parents=True, exist_ok=True)
+        (site / f"visit{i}.txt").write_text(wang_text(trace))
+    (site / "blank.txt").touch()
+    return run(folder / "tunnel", "--report", folder / "out.html"), folder / "out.html"
+
+
+def test_terminal_answers_each_question(audited):
+    result, _ = audited
+    assert result.exit_code == 0
+    text = " ".join(result.stdout.split())
+    assert "names the site in 100.0%" in text and "24 visits, among 4 sites" in text
+    for expected in "tamaraw", "timing", "blank.txt", "[bold]", "total bytes":
+        assert expected in text
+
+
+def test_page_works_alone_in_a_browser(audited, browser):
+    _, report = audited
+    page = browser.new_page(viewport={"width": 400, "height": 700})
+    requests, complaints = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.goto(report.as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
+    assert not complaints
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 300)") == [True, True]
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400
+    assert HOSTILE in page.locator("#sites td:first-child").all_inner_texts()
+    assert page.locator("#defenses tbody tr").count() == 10
+    page.get_by_role("link", name="Which sites").click()
+    assert page.evaluate("scrollY") > 0
+
+
+def test_mistakes_are_named(tmp_path):
+    with pytest.raises(UserError, match="alexa23"):
+        run("alexa32")
+    with pytest.raises(UserError, match="nowhere"):
+        run(tmp_path / "nowhere")
+    with pytest.raises(UserError, match="html"):
+        run("lab_tls", "--report", tmp_path / "trace.txt")

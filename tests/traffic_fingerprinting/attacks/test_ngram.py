@@ -1,0 +1,200 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from conformance import check_classifier
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from page_loads import any_trace, page_loads
+from scipy.optimize import approx_fprime
+from scipy.sparse import random_array
+from scipy.spatial.distance import cdist
+
+from forensic_core import model_file
+from forensic_core.errors import UserError
+from forensic_core.predictions import UNMONITORED
+from traffic_fingerprinting.attacks._ngram import calibration, experts, kernel, streams, weighting
+from traffic_fingerprinting.attacks._ngram.embedding import Embedder, stack
+from traffic_fingerprinting.attacks._ngram.profiles import PROFILES, measure_profile
+from traffic_fingerprinting.attacks._ngram.tokens import FAMILIES, count_tokens
+from traffic_fingerprinting.attacks.ngram import NGram
+from traffic_fingerprinting.traces import Trace, TraceSet
+
+TRAIN, TEST = page_loads(range(8), 6), page_loads(range(8), 3, seed=1)
+
+
+def fit(traces, **options):
+    return NGram(**options).fit(traces, traces.labels)
+
+
+def accuracy(attack, traces):
+    return np.mean(attack.predict(traces) == traces.labels)
+
+
+@pytest.mark.parametrize("expert_size", [2000, 20])
+def test_conforms_and_learns_whole_or_by_experts(expert_size, tmp_path):
+    attack = NGram(expert_size=expert_size)
+    fitted = check_classifier(attack, TRAIN, TRAIN.labels, TEST, TraceSet.take, tmp_path)
+    assert accuracy(fitted, TEST) == 1
+    assert np.diff(fitted.dual_.tocsc().indptr).max() == min(expert_size, len(TRAIN))
+
+
+def test_a_site_larger_than_an_expert_is_shared_out():
+    attack = fit(page_loads(range(2), 30), expert_size=20)
+    test = page_loads(range(2), 4, seed=1)
+    scores = attack._regress(attack.embedder_.embed(test, attack.weights_))
+    np.testing.assert_allclose(scores, np.repeat(np.eye(2), 4, axis=0), atol=0.3)
+
+
+def test_uses_whatever_the_traces_hold():
+    def cells(traces):
+        return replace(traces, sizes=np.sign(traces.sizes), unit="cell")
+
+    def untimed(traces):
+        return replace(traces, times=None)
+
+    for strip, gone, kept in (cells, "bigrams", "clock"), (untimed, "clock", "bigrams"):
+        attack = fit(strip(TRAIN))
+        assert gone not in attack.weights_ and kept in attack.weights_
+        assert accuracy(attack, strip(TEST)) > 0.85
+
+
+@pytest.mark.parametrize("visits", [1, 6])
+def test_strangers_score_below_known_sites(visits):
+    attack = fit(page_loads(range(8), visits))
+    known = attack.predict_proba(TEST).max(axis=1)
+    strangers = attack.predict_proba(page_loads(range(50, 70), 1)).max(axis=1)
+    assert np.median(known) > max(0.9, strangers.max())
+
+
+def test_unmonitored_is_the_answer_for_new_sites():
+    def strangers(sites):
+        return page_loads(sites, 1).labelled([UNMONITORED] * len(sites))
+
+    # "zebra" sorts after the unmonitored class, so the columns must be kept apart.
+    def renamed(traces):
+        return traces.labelled(np.where(traces.labels == "site0", "zebra", traces.labels))
+
+    attack = fit(TraceSet.concatenate([renamed(TRAIN), strangers(range(100, 140))]))
+    assert accuracy(attack, renamed(TEST)) == 1
+    assert accuracy(attack, strangers(range(200, 220))) == 1
+
+
+def test_is_unsure_when_there_is_nothing_to_learn():
+    noise = page_loads(range(100, 220), 1).labelled(np.arange(120) % 4)
+    assert fit(noise).predict_proba(TEST).max(axis=1).mean() < 0.4
+
+
+@settings(max_examples=15)
+@given(st.lists(any_trace(), min_size=2, max_size=5), st.integers(1, 3))
+def test_odd_and_repeated_traces_give_probabilities(traces, copies):
+    labels = np.arange(len(traces) * copies) % 2
+    traces = TraceSet.from_traces(traces * copies, labels=labels)
+    attack = fit(traces)
+    with attack.trusting_direction():
+        np.testing.assert_allclose(attack.predict_proba(traces).sum(axis=1), 1)
+
+
+@settings(max_examples=15)
+@given(st.lists(any_trace(), min_size=2, max_size=4))
+def test_features_ignore_neighbouring_traces(traces):
+    together = streams.Stream.of(TraceSet.from_traces(traces))
+    alone = streams.Stream.of(TraceSet.from_traces(traces[1:2]))
+    for name in PROFILES:
+        np.testing.assert_allclose(
+            measure_profile(name, together)[1], measure_profile(name, alone)[0], rtol=1e-6
+        )
+    for name in FAMILIES:
+        keys, counts = count_tokens(name, together, 0)
+        second = keys.astype(np.uint32) == 1
+        np.testing.assert_equal((keys[second], counts[second]), count_tokens(name, alone, 1))
+
+
+def test_tokens_are_tf_idf_cosines(monkeypatch):
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    monkeypatch.setattr(streams, "_CHUNK_PACKETS", 100)
+    postings = Embedder().learn(TRAIN)[0]["bigrams"]
+    vectoriser = TfidfVectorizer(
+        analyzer=lambda trace: list(zip(trace.sizes, trace.sizes[1:], strict=False)),
+        sublinear_tf=True,
+    )
+    rows = vectoriser.fit_transform(list(TRAIN))
+    np.testing.assert_allclose(
+        (postings.T @ postings).toarray(), (rows @ rows.T).toarray(), atol=1e-5
+    )
+
+
+def test_only_the_start_of_a_very_long_trace_is_read():
+    long = TraceSet.from_traces([Trace(np.ones(streams.MAX_PACKETS + 5)), Trace(np.ones(3))])
+    assert np.diff(streams.Stream.of(long).offsets).tolist() == [streams.MAX_PACKETS, 3]
+
+
+@pytest.mark.parametrize("lower", [False, True])
+def test_similarity_agrees_with_plain_algebra(lower):
+    rng = np.random.default_rng(0)
+    tokens = random_array((300, 80), density=0.14, format="csr", dtype=np.float32, rng=rng)
+    profiles = rng.normal(0, 0.3, (300, 5)).astype(np.float32)
+    embedding = kernel.Embedding(tokens, {"p": profiles})
+    distances = np.sqrt(cdist(profiles, profiles, "sqeuclidean") + kernel._SMOOTHING)
+    expected = (tokens @ tokens.T).toarray() + 0.4 * np.exp(-2 * distances)
+    found = embedding.index().similarity(embedding, {"p": 0.4}, lower)
+    part = np.tril if lower else np.asarray
+    np.testing.assert_allclose(part(found), part(expected), atol=1e-4)
+
+
+def test_leaving_out_agrees_with_refitting():
+    postings, profiles = Embedder().learn(TRAIN)
+    weights = dict.fromkeys([*postings, *profiles], 0.04)
+    embedding = kernel.Embedding(stack(postings, weights).T.tocsr(), profiles)
+    sites, groups = np.arange(48) // 6 - 1, np.full(48, -1)
+    groups[[0, 1, 2, 20]] = 5, 5, 5, 9
+    dual, shifts = experts.solve(
+        embedding, embedding.index(), weights, sites, groups, ridge=0.1, expert_size=100
+    )
+    gram = embedding.index().similarity(embedding, weights)
+    for group in 5, 9:
+        out, kept = groups == group, groups != group
+        system = gram[kept][:, kept] + 0.1 * np.eye(kept.sum())
+        refitted = gram[out][:, kept] @ np.linalg.solve(system, sites[kept, None] == np.arange(7))
+        np.testing.assert_allclose((gram @ dual + shifts)[out], refitted, atol=1e-4)
+
+
+def test_weighting_gradient_agrees_with_differences():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(3, 12, 6))
+    data = points @ points.transpose(0, 2, 1), np.arange(12) % 3, 0.5
+    start = rng.normal(size=4)
+    expected = approx_fprime(start, lambda x: weighting.leave_one_out_loss(x, *data)[0])
+    np.testing.assert_allclose(weighting.leave_one_out_loss(start, *data)[1], expected, atol=1e-4)
+
+
+def test_calibration_recovers_the_true_softmax():
+    rng = np.random.default_rng(0)
+    scores = rng.uniform(0, 0.6, (3000, 4))
+    logits = 12 * np.column_stack([scores, np.full(3000, 0.45)])
+    sites = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    found = calibration.calibrate(scores, np.where(sites == 4, -1, sites), open_world=True)
+    np.testing.assert_allclose(found, [12, 0.45], rtol=0.08)
+
+
+def test_saved_sample_still_predicts(samples):
+    attack = model_file.load(samples / "ngram_v1.safetensors", NGram)
+    expected = np.loadtxt(samples / "ngram_v1_scores.txt")
+    queries = attack.embedder_.embed(page_loads(range(3), 1, seed=1), attack.weights_)
+    np.testing.assert_allclose(attack._regress(queries), expected, atol=1e-4)
+
+
+def test_prediction_loads_no_heavy_library():
+    code = (
+        "import sys, traffic_fingerprinting.attacks.ngram;"
+        "sys.exit(bool({'sklearn', 'torch', 'scipy.optimize'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_bad_settings_are_refused():
+    with pytest.raises(UserError, match="ridge"):
+        NGram(ridge=0)

@@ -1,0 +1,136 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from page_loads import page_loads
+
+from forensic_core.errors import NotApplicable, UserError
+from forensic_core.predictions import UNMONITORED
+from traffic_fingerprinting import datasets
+from traffic_fingerprinting.attacks import ATTACKS
+from traffic_fingerprinting.audit import audit, flaws, scenarios, shortcuts
+from traffic_fingerprinting.audit.findings import sections
+from traffic_fingerprinting.audit.plan import Plan
+from traffic_fingerprinting.traces import Trace, TraceSet
+
+
+@pytest.fixture(autouse=True)
+def one_process():
+    from joblib import parallel_config
+
+    with parallel_config("sequential"):
+        yield
+
+
+def flaws_of(traces):
+    return {f.kind: f.text for f in flaws.trace_flaws(traces, Plan.of(traces.without_empty(), 0))}
+
+
+def only_leaking(part):
+    """Three sites that differ in one part of their traffic, and are random in the others."""
+    rng = np.random.default_rng(0)
+    traces = []
+    for site in np.repeat(range(3), 12):
+        sources = dict.fromkeys(("sizes", "order", "timing"), rng)
+        sources[part] = np.random.default_rng(site + 1)
+        signs = sources["order"].permutation([1, -1] * 15)
+        sizes = rng.permutation(sources["sizes"].integers(50, 1400, 30))
+        gaps = sources["timing"].exponential(0.05, 30)
+        traces.append(Trace(signs * sizes, gaps.cumsum() - gaps[0]))
+    return TraceSet.from_traces(traces, labels=np.repeat(list("abc"), 12))
+
+
+@pytest.mark.parametrize("part", ["sizes", "order", "timing"])
+def test_the_leak_is_traced_to_its_part(part):
+    plan = Plan.of(only_leaking(part), 0)
+    for channel in scenarios.CHANNELS:
+        right = scenarios.run_scenario(ATTACKS.create("ngram"), plan, 0, channel).right.mean()
+        assert right > 0.9 if channel.name == part else right < 0.6
+
+
+def test_sound_data_has_no_flaws():
+    assert flaws_of(page_loads(range(6), 5)) == {}
+
+
+def test_planted_flaws_are_found_by_name():
+    sound = page_loads(range(4), 5, objects=9)
+    extras = [sound[0]] * 3 + [sound[5], Trace(np.empty(0), np.empty(0))]
+    extras += [Trace(np.array([9]), np.zeros(1)), Trace(np.array([7]), np.zeros(1))]
+    labels = ["site0"] * 3 + ["site2", "site1", "site3", "lonely"]
+    names = ["copy"] * 3 + ["mislabelled", "blank", "stub", "single"]
+    found = flaws_of(
+        TraceSet.concatenate([sound, TraceSet.from_traces(extras, labels=labels, names=names)])
+    )
+    expected = {
+        "duplicates": "0, ",
+        "conflicting labels": "mislabelled",
+        "empty traces": "blank",
+        "failed loads": "stub",
+        "untested sites": "lonely",
+    }
+    assert found.keys() == expected.keys()
+    assert all(name in found[kind] for kind, name in expected.items())
+
+
+def test_cut_traces_are_noticed():
+    whole = page_loads(range(4), 5)
+    cut = TraceSet.from_traces([Trace(s[:12], t[:12]) for s, t in whole], labels=whole.labels)
+    assert "exactly 12 packets" in flaws_of(cut)["cut traces"]
+
+
+@pytest.mark.parametrize("planted", [True, False])
+def test_a_collection_shortcut_is_flagged_only_where_it_exists(planted):
+    monitored = page_loads(range(30), 3)
+    if planted:
+        monitored.sizes[monitored.offsets[:-1]] = 40
+    others = page_loads(range(100, 190), 1).labelled([UNMONITORED] * 90)
+    found = shortcuts.collection_shortcuts(TraceSet.concatenate([monitored, others]), 0)
+    assert [each.name for each in found if each.flagged] == ["first packet"] * planted
+
+
+def test_the_shortcut_in_alexa200_open_is_found(real_data):
+    found = shortcuts.collection_shortcuts(datasets.load("alexa200_open").without_empty(), 0)
+    assert found[0].name == "first packet" and found[0].flagged
+
+
+def test_total_bytes_is_flagged_where_it_names_the_site():
+    rng = np.random.default_rng(0)
+    parts = rng.integers(1, 900, (60, 2))
+    traces = [
+        Trace(np.array([a, a + b - 3000 - 50 * (i % 4), -b])) for i, (a, b) in enumerate(parts)
+    ]
+    found = shortcuts.site_shortcuts(
+        Plan.of(TraceSet.from_traces(traces, labels=np.arange(60) % 4), 0)
+    )
+    assert [each.name for each in found if each.flagged] == ["total bytes"]
+
+
+def test_a_given_split_is_kept_and_sampled_on_both_sides():
+    traces = page_loads(range(8), 20)
+    sides = np.where(np.arange(160) % 20 < 12, "train/", "test/")
+    plan = Plan.of(replace(traces, names=sides + traces.names), 0).sample(60, 0)
+    assert plan.given and len(plan.traces) <= 60
+    assert (np.char.startswith(plan.traces.names, "test/") == plan.tested).all()
+    assert set(plan.traces.labels[plan.tested]) == set(plan.traces.labels[~plan.tested])
+
+
+def test_untimed_copies_are_audited_without_inventing_figures():
+    once = replace(page_loads(range(3), 1), times=None)
+    found = audit(TraceSet.concatenate([once] * 3), ATTACKS.create("total_bytes"))
+    text = {section.key: section for section in sections(found)}
+    assert "proves nothing" in text["leak"].paragraphs[0]
+    assert "tamaraw" in text["defenses"].paragraphs[-1]
+    assert {row[0].split()[0] for row in text["defenses"].rows} == {"none", "padding", "dummies"}
+    assert {row[-1] for row in text["defenses"].rows} == {"unknown"}
+
+
+def test_unusable_data_is_refused():
+    traces = page_loads(range(3), 2)
+    with pytest.raises(UserError, match="at least two sites"):
+        audit(page_loads(range(3), 1))
+    with pytest.raises(UserError, match="at least two sites"):
+        audit(traces.labelled([UNMONITORED] * 6))
+    with pytest.raises(UserError, match="one folder for each site"):
+        audit(traces.labelled([""] * 6))
+    with pytest.raises(NotApplicable, match="another attack"):
+        audit(replace(traces, sizes=np.sign(traces.sizes), unit="cell"), ATTACKS.create("pf"))
