@@ -101,13 +101,6 @@ def fold_in_lda(documents: csr_array, topics: np.ndarray, iterations: int) -> np
     return _normalised(counts + 1 / topics.shape[1], axis=1)
 
 
-def log_likelihood(documents: csr_array, mixtures: np.ndarray, topics: np.ndarray) -> float:
-    """The weighted mean of log P(word | document)."""
-    entries = documents.tocoo()
-    likelihoods = (mixtures @ topics.T)[entries.row, entries.col]
-    return float(np.average(np.log(np.maximum(likelihoods, _FLOOR)), weights=entries.data))
-
-
 def _normalised(counts: np.ndarray, axis: int) -> np.ndarray:
     counts /= np.maximum(counts.sum(axis=axis, keepdims=True), _FLOOR)
     return np.maximum(counts, _FLOOR, out=counts)

@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -37,7 +38,7 @@ Row = tuple[int, list[str]]
 class _Layout:
     columns: dict[str, int] = field(default_factory=lambda: {"time": 0, "size": 1})
     header: list[str] = field(default_factory=list)
-    line: int = 0  # of the header
+    line: int = 0  # the last of the titles and header
     time_scale: float = 1.0
 
 
@@ -46,8 +47,9 @@ def read_table(text: str, source: str) -> TraceSet:
     lines = text.replace("\N{MINUS SIGN}", "-").split("\n")
     layout, rows = _find_layout(lines, source)
     packets: dict[tuple[str, str], list[tuple[int, float]]] = defaultdict(list)
+    spellings: dict[str, str] = {}
     for line, cells in rows:
-        if line <= layout.line or cells == layout.header or cells[0].startswith("#"):
+        if line <= layout.line or cells == layout.header or _is_comment(cells, layout):
             continue
         try:
             row = _by_role(cells, layout)
@@ -56,7 +58,18 @@ def read_table(text: str, source: str) -> TraceSet:
             raise UserError(f"{source}, line {line}: {error}.") from None
         site = row.get("site", "")
         site = UNMONITORED if site.lower() == UNMONITORED else site
-        packets[site, row.get("trace", "")].append(packet)
+        if spellings.setdefault(_folded(site), site) != site:
+            raise UserError(
+                f"{source}, line {line}: {site!r} and {spellings[_folded(site)]!r} look like one "
+                "site. Spell them alike, or further apart."
+            )
+        trace = packets[site, row.get("trace", "")]
+        if layout.header and trace and packet[1] == trace[0][1] < trace[-1][1]:
+            raise UserError(
+                f"{source}, line {line}: time starts again, as if for another visit. "
+                "Give each visit its own value in a `trace` column."
+            )
+        trace.append(packet)
     if len(packets) > 1 and "trace" not in layout.columns:
         raise UserError(f"{source} holds several sites. Add a `trace` column to tell visits apart.")
     keys = list(packets) or [("", "")]
@@ -87,12 +100,26 @@ def _find_layout(lines: list[str], source: str) -> tuple[_Layout, Iterator[Row]]
     separator = max("\t;|,", key=lambda mark: sum(mark in line for line in top))
     if 2 * sum(separator in line for line in top) < max(len(top), 1):
         separator = " "
-    layout = _Layout()
+    layout, title, only_words = _Layout(), 0, True
     for line, cells in islice(_rows(lines, separator, source), _TITLE_ROWS):
-        if any(map(_NUMBER.fullmatch, cells)) and (layout.header or _all_numbers(cells)):
+        numeric = any(map(_NUMBER.fullmatch, cells))
+        if numeric and (layout.header or _all_numbers(cells)):
+            layout.line = layout.line or title
             break
         layout = _header(cells, line, source) or layout
+        only_words &= not numeric or _is_comment(cells, layout)
+        title = line if only_words else title
     return layout, _rows(lines, separator, source)
+
+
+def _is_comment(cells: list[str], layout: _Layout) -> bool:
+    """A whole row that starts with #, such as a spreadsheet's #N/A, is data gone wrong."""
+    whole = len(cells) == (len(layout.header) or 2) and any(map(_NUMBER.fullmatch, cells))
+    return cells[0].startswith("#") and (cells[0].split()[0] == "#" or not whole)
+
+
+def _folded(site: str) -> str:
+    return unicodedata.normalize("NFKC", site).casefold().rstrip(".")
 
 
 def _all_numbers(cells: list[str]) -> bool:
@@ -122,7 +149,7 @@ def _by_role(cells: list[str], layout: _Layout) -> dict[str, str]:
         cells = [cell for cell in cells if cell]
         if len(cells) != 2:
             raise ValueError(
-                f"expected a time and a signed size, but found {len(cells)} values. "
+                f"expected a time and a signed size, but found {' '.join(cells)[:40]!r}. "
                 "Other layouts need a header row, such as time,size,direction"
             )
     elif any(cells[len(layout.header) :]):

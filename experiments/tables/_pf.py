@@ -1,0 +1,77 @@
+"""Looking up the runs of the PF paper's sweeps."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from experiments.records import Record
+from experiments.reporting.sections import Entry, mean, value
+from experiments.results import Results
+from forensic_core.plots import Curve
+
+NAMES = {
+    "pf": "PF",
+    "lda": "PF with LDA",
+    "lf": "LF",
+    "knn": "kNN",
+    "kfp": "k-FP",
+    "phmm": "PHMM",
+    "df": "DF",
+    "total_bytes": "Total bytes",
+}
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """An experiment's runs, each with its point. Keys are the last part of an axis's name."""
+
+    runs: list[tuple[dict[str, Any], Record]]
+
+    @classmethod
+    def of(cls, results: Results, experiment: str, *overrides: str) -> "Sweep":
+        runs = results.sweep(f"+exp={experiment}", *overrides)
+        return cls(
+            [({key.rpartition(".")[2]: x for key, x in point.items()}, run) for point, run in runs]
+        )
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for _, record in self.runs]
+
+    def where(self, **wanted: Any) -> "Sweep":
+        return Sweep([run for run in self.runs if wanted.items() <= run[0].items()])
+
+    def split(self, axis: str) -> dict[Any, "Sweep"]:
+        """The runs at each value of an axis, in the sweep's order."""
+        values = dict.fromkeys(point[axis] for point, _ in self.runs if axis in point)
+        return {x: self.where(**{axis: x}) for x in values}
+
+    def value(self, metric: str = "accuracy", **options: Any) -> Entry | str:
+        return value(self.records, metric, **options) if self.runs else ""
+
+    def count(self, metric: str) -> str:
+        number = mean(self.records, metric)
+        return "" if number is None else f"{number:,.0f}"
+
+    def curve(self, axis: str, metric: str = "accuracy", band: bool = True) -> Curve:
+        """Per cent against an axis, where runs have finished."""
+        points = {x: part.records for x, part in self.split(axis).items()}
+        xs = [x for x, records in points.items() if mean(records, metric) is not None]
+        names = [metric, f"{metric}_low", f"{metric}_high"] if band else [metric]
+        lines = (100 * np.array([mean(points[x], name) for x in xs], float) for name in names)
+        return Curve(xs, *lines)
+
+
+def by_model(sweep: Sweep, curve: Callable[[Sweep], Curve]) -> dict[str, Curve]:
+    curves = {NAMES[model]: curve(part) for model, part in sweep.split("model").items()}
+    return {name: line for name, line in curves.items() if len(line.x)}
+
+
+def seeds_note(parts: Iterable[Sweep]) -> str:
+    counts = sorted({sum(record.finished for record in part.records) for part in parts} - {0})
+    if not counts:
+        return "No point has been run."
+    span = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else f"{counts[0]}"
+    return f"Seeds behind each point: {span}."

@@ -1,0 +1,164 @@
+"""Probabilistic Fingerprinting in the closed world
+
+The experiments of sections 6.1 and 6.2.1 of the PF paper. Figures are accuracy in per cent. Of the
+paper's data sets only Alexa74 could be had, and of its tables only the figures quoted in its text,
+so most of the paper's figures here are from other data than ours.
+"""
+
+from matplotlib.figure import Figure
+
+from experiments.reporting.sections import Entry, Picture, Table
+from experiments.results import Results
+from experiments.tables._pf import NAMES, Sweep, by_model, seeds_note
+from forensic_core import plots
+
+TUNNELS = {
+    "alexa74": "Shadowsocks",
+    "alexa200": "Shadowsocks",
+    "alexa23": "Shadowsocks",
+    "ssh79": "SSH",
+    "https25": "TLS",
+    "doh750": "TLS (DoH)",
+    "lab_shadowsocks": "Shadowsocks",
+    "lab_ssh": "SSH",
+    "lab_tls": "TLS",
+}
+SETTINGS = {"iterations": "EM iterations", "neighbours": "neighbours (k)", "topics": "topics"}
+VARIANTS = {
+    "Shared words / distance (the default)": {"weighting": "ratio"},
+    "Shared words / (1 + distance)": {"weighting": "damped"},
+    "Distance alone": {"weighting": "none"},
+    "The best of those three in training": {"weighting": "auto"},
+    "Shared words counted with repeats": {"shared": "repeated"},
+    "Cosine distance": {"metric": "cosine"},
+    "Similarity to a class": {"compare_to": "class"},
+}
+# Data, task and attack -> the figure that others published, and what it is.
+PUBLISHED = {
+    ("wang14", "closed_world", "knn"): {"accuracy": "91"},
+    ("wang14", "closed_world", "kfp"): {"accuracy": "91"},
+    ("wang14", "open_world", "knn"): {"tpr": "85", "fpr": "0.6"},
+    ("wang14", "open_world", "kfp"): {"tpr": "88", "fpr": "0.5"},
+    ("alexa200", "closed_world", "phmm"): {"accuracy": "99.3"},
+}
+MEASURES = {"accuracy": "accuracy", "tpr": "open-world TPR", "fpr": "open-world FPR"}
+
+
+def _by_set(title: str, sweep: Sweep, notes: list[str]) -> Table:
+    models = [model for model in NAMES if model in sweep.split("model")]
+    rows = [
+        [
+            data,
+            TUNNELS.get(data, ""),
+            " / ".join(part.count(name) for name in ("classes", "train_traces", "n")),
+            *(part.where(model=model).value() for model in models),
+        ]
+        for data, part in sweep.split("data").items()
+    ]
+    columns = ["Data", "Tunnel", "Sites / train / test", *(NAMES[model] for model in models)]
+    return Table(title, columns, rows, notes)
+
+
+def table3(results: Results) -> Table:
+    notes = [
+        "The paper has PF ahead of every other attack on all six of its sets, and above 93 on "
+        "five. It gives 99.79 on its AleSS73, and no figure for Alexa74. On its SSH55, SSH100 "
+        "and HTTPS100 it gives kNN 70.91, 56.01 and 78.75, and a second attack, which it calls "
+        "k-FP, 43.64, 47.00 and 55.75.",
+        "PHMM and total bytes draw nothing at random, and DF has one seed. A blank cell is "
+        "outside this profile.",
+    ]
+    if results.profile != "quick":
+        notes.append(
+            "alexa74 and alexa200 hold 10-byte bins without times, and about ten test sequences "
+            "of each also occur in training. ssh79 and https25 may carry artefacts of the order "
+            "of their collection. doh750 is its first 200 sites, with later visits for testing."
+        )
+    return _by_set("Table 3: every attack on every set", Sweep.of(results, "pf_attacks"), notes)
+
+
+def published(results: Results) -> Table | None:
+    if results.profile == "quick":
+        return None
+    runs = Sweep.of(results, "pf_published").records
+    rows: list[list[Entry | str]] = []
+    for run in runs:
+        data, task, model = (run.config[part]["name"] for part in ("data", "task", "model"))
+        ours = Sweep([({}, run)])
+        for metric, theirs in PUBLISHED[data, task, model].items():
+            tested = ours.count(f"{metric}_n")
+            rows.append([NAMES[model], data, MEASURES[metric], ours.value(metric), tested, theirs])
+    notes = [
+        "wang14 is split 90 / 10, with one seed. Its published figures are second-hand, and from "
+        "other splits. In the open world a site is named when 2 (kNN) or 3 (k-FP) neighbours "
+        "agree. Zhuo et al.'s PHMM also read six words of whole-trace statistics; ours does not."
+    ]
+    columns = ["Attack", "Data", "Measure", "Ours", "Test traces", "Published"]
+    return Table("The baselines against their published figures", columns, rows, notes)
+
+
+def features(results: Results) -> Table:
+    notes = [
+        "LF is the same nearest-neighbour rule on raw signed lengths. The paper has PF at 99.79 "
+        "and LF at 51.46 on its AleSS73, and leaves LDA as future work."
+    ]
+    title = "Section 6.1.2: topics against raw lengths, and LDA in place of PLSI"
+    return _by_set(title, Sweep.of(results, "pf_features"), notes)
+
+
+def variants(results: Results) -> Table:
+    sets = Sweep.of(results, "pf_variants").split("data")
+    rows = [
+        [name, *(part.where(**setting).value() for part in sets.values())]
+        for name, setting in VARIANTS.items()
+    ]
+    notes = ["Each row changes one setting. The default was fixed before these runs."]
+    return Table("The readings of PF that the paper leaves open", ["Reading", *sets], rows, notes)
+
+
+def figure7(results: Results) -> Picture:
+    sets = Sweep.of(results, "pf_tuning").split("data")
+
+    def draw() -> Figure:
+        figure, panels = plots.panels(len(SETTINGS), width=3.8)
+        for axes, (setting, label) in zip(panels, SETTINGS.items(), strict=True):
+            curves = {data: part.curve(setting) for data, part in sets.items()}
+            plots.draw_curves(axes, curves, label, "accuracy (%)")
+        return figure
+
+    points = [p for part in sets.values() for name in SETTINGS for p in part.split(name).values()]
+    notes = [
+        "Scored on four folds within the training part, so no test trace is seen. The paper, on "
+        "its SSH55, finds no gain past 50 iterations, and the best at k = 1 and 150 topics; "
+        f"those are the defaults. Bands are 95 % intervals. {seeds_note(points)}"
+    ]
+    return Picture("Figure 7: iterations, neighbours and topics", draw, notes)
+
+
+def figure8(results: Results) -> Picture:
+    sweep = Sweep.of(results, "pf_visits")
+
+    def draw() -> Figure:
+        curves = by_model(sweep, lambda part: part.curve("visits"))
+        return plots.curves_figure(curves, "training visits to each site", "accuracy (%)")
+
+    return Picture("Figure 8: accuracy against training visits", draw)
+
+
+def visits(results: Results) -> Table:
+    sweep = Sweep.of(results, "pf_visits")
+    models = list(sweep.split("model"))
+    rows = [
+        [str(count), *(part.where(model=model).value() for model in models)]
+        for count, part in sweep.split("visits").items()
+    ]
+    notes = [
+        "Each site's first visits are used, and the test part stays the same. The paper has PF "
+        "at 91.46 with four visits, and DF at 39.9 with a fifth of the visits and 73.95 with two "
+        "fifths."
+    ]
+    columns = ["Visits", *(NAMES[model] for model in models)]
+    return Table("Figure 8 in numbers", columns, rows, notes)
+
+
+SECTIONS = [table3, published, features, variants, figure7, figure8, visits]

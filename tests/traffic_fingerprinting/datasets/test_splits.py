@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from page_loads import page_loads
+
+from forensic_core.errors import NotApplicable, UserError
+from forensic_core.predictions import UNMONITORED
+from traffic_fingerprinting import datasets
+from traffic_fingerprinting.datasets import loading, protocols, splitting
+from traffic_fingerprinting.formats import write_wang
+from traffic_fingerprinting.traces import Trace, TraceSet
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_wang(page_loads(8, 10), tmp_path / "traces")
+    return tmp_path / "traces"
+
+
+def unmonitored_sites(traces):
+    return {name.split("/")[1] for name in traces.names[traces.labels == UNMONITORED]}
+
+
+def test_a_folder_is_split_within_each_site_by_the_seed(folder):
+    (first,), (again,), (other,) = (datasets.splits(folder, seed=seed) for seed in (0, 0, 1))
+    assert np.unique(first.test.labels, return_counts=True)[1].tolist() == [3] * 8
+    assert not set(first.train.names) & set(first.test.names)
+    assert set(first.test.names) == set(again.test.names) != set(other.test.names)
+    assert len(first.with_visits(2).train) == 16
+
+
+def test_a_users_own_split_is_kept(tmp_path):
+    write_wang(page_loads(2, 3), tmp_path / "Train")
+    write_wang(page_loads(2, 1), tmp_path / "test")
+    (split,) = datasets.splits(tmp_path)
+    assert (len(split.train), split.test.names.tolist()) == (6, ["test/0-0", "test/1-0"])
+
+
+def test_folds_test_each_trace_once_and_validation_never_sees_the_test_part(folder):
+    tested = [name for split in datasets.splits(folder, "folds") for name in split.test.names]
+    assert sorted(tested) == sorted(page_loads(8, 10).names)
+    validated = {name for s in datasets.splits(folder, "validation") for name in s.test.names}
+    assert validated == set(datasets.splits(folder)[0].train.names)
+
+
+def test_no_unmonitored_site_is_on_both_sides(folder):
+    (split,) = datasets.splits(folder, "open")
+    assert (unmonitored_sites(split.train), unmonitored_sites(split.test)) == (
+        {"4", "5"},
+        {"6", "7"},
+    )
+    dealt = split.with_unmonitored_share(0.75, seed=0)
+    assert len(unmonitored_sites(dealt.train)) == 3
+    for part in [dealt, *splitting.folds(split.train, 2, seed=0)]:
+        assert not unmonitored_sites(part.train) & unmonitored_sites(part.test)
+
+
+def test_mistakes_are_named(folder):
+    with pytest.raises(NotApplicable, match="doh750"):
+        datasets.splits(folder, "stale")
+    with pytest.raises(UserError, match="alexa74"):
+        datasets.splits("alexa75")
+    (folder / "visit.txt").write_text("0 5\n")
+    with pytest.raises(UserError, match=r"site of visit\.txt is unknown"):
+        datasets.splits(folder)
+
+
+def test_stale_rounds_are_those_before_november(monkeypatch):
+    rounds = ["29-09-18_1", "14-10-18_1", "05-11-18_1", "06-11-18_1", "15-11-18-164327_1"]
+    traces = TraceSet.from_traces([Trace(np.ones(1))] * 5, labels=["0"] * 5)
+    monkeypatch.setattr(protocols, "load", lambda _: replace(traces, names=np.array(rounds)))
+    (stale,), (fresh,) = datasets.splits("doh750", "stale"), datasets.splits("doh750", "fresh")
+    assert [*stale.train.names, *fresh.train.names, *stale.test.names] == rounds
+    assert fresh.test.names.tolist() == rounds[4:]
+
+
+def test_a_set_is_parsed_once(folder, monkeypatch):
+    monkeypatch.setattr(loading.catalogue, "locate", lambda name: folder)
+    first = datasets.load("ssh79")
+    (folder / "0-0").write_text("no longer a trace")
+    assert datasets.load("ssh79").digest() == first.digest()
+    assert first.unit == "frame"
+
+
+@pytest.mark.parametrize(
+    ("name", "train", "test"),
+    [("alexa74", 1258, 592), ("alexa200", 3400, 1600), ("alexa23", 230, 872), ("ssh79", 315, 78)],
+)
+def test_the_published_splits(real_data, name, train, test):
+    (split,) = datasets.splits(name)
+    assert (len(split.train), len(split.test)) == (train, test)
+    assert split.train.sizes.sum() < 0, "a page load is mostly incoming"

@@ -1,0 +1,182 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from page_loads import packets_of, page_loads
+
+from forensic_core import progress
+from forensic_core.errors import UserError
+from forensic_core.predictions import UNMONITORED
+from traffic_fingerprinting.formats import read_traces, write_wang, write_wflib
+
+CLEAN = "0.0\t517\n0.25\t-2896\n1.5\t93\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="trace.txt", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_traces(tmp_path / name, **options)
+
+    return read
+
+
+@pytest.fixture
+def notes():
+    heard = []
+    listener = progress.Listener()
+    listener.note = heard.append
+    with progress.listening(listener):
+        yield heard
+
+
+def fill(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode() if isinstance(text, str) else text)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace("\t", "   "),
+        CLEAN.replace("\t", ", "),
+        CLEAN.replace("\t", ";").replace(".", ","),
+        "\ufeff\r\n" + CLEAN.replace("\n", "\r\n\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "# by hand, 2024\n" + CLEAN + "\t\n",
+        "My capture\n\n" + CLEAN,
+        "1481322366.5 517.0\n1481322366.75 -2896.0\n1481322368.0 93.0",
+        "1.5\t93\n0.25\t-2896\n0.1\t0\n0.0\t517\n",
+        "time size\n" + CLEAN.replace("\t", " "),
+        'Export,,\n,,\n"Length","Dir","Time (ms)"\n517,OUT,0\n2896,In,250\n93,out,1500\n',
+        "timestamp,packetSize\n2024-01-01 10:00:00,517\n2024-01-01 10:00:00.25,-2896\n"
+        "2024-01-01 10:00:01.5,93",
+    ],
+)
+def test_ways_of_saving_one_trace_agree(read, text):
+    (trace,) = read(text)
+    assert trace.sizes.tolist() == [517, -2896, 93]
+    assert trace.times.tolist() == [0, 0.25, 1.5]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0\t5\n\n1\tx\n", r"trace.txt, line 3: the size 'x'"),
+        ("0\t5\nnan\t-5\n", "line 2: the time"),
+        ("#DIV/0!\t5\n1\t-5\n", "line 1: the time"),
+        ("0\t5\n1\t-1,000\n", "line 2: the size"),
+        ("0 5\n1 1e12\n", "line 2: the size"),
+        ("0 5 7\n", "line 1: expected a time and a signed size"),
+        ("some words\nand more\n", "line 1"),
+        ("time,size,direction\n0,5,0\n", "line 2: the direction"),
+        ("time,size,length\n0,5,5\n", "could be the size"),
+        ("time,size\n0,5\n1,-5\n0,5\n", "line 4: time starts again"),
+        ("site,size\na,5\nb,-5\n", "Add a `trace` column"),
+        ("site,trace,size\nshop,1,5\nShop,1,-5\n", "line 3: .* look like one site"),
+        ("0 5\n" * 60, "go one way"),
+        (">5/0\nIHRR\nIB\n", "line 3: 'B'"),
+        (">5/0\nIHR\n", "line 1: .* half"),
+        ('{"a": {"sent": [1], "received": [], "order": [-1]}}', "entry 'a'"),
+        ('{"a": 1,\n}', "line 2"),
+        (b"\xff\xfe0\x00", "UTF-8"),
+        (b"\xd4\xc3\xb2\xa1", "traffic convert"),
+        (b"PK\x03\x04 cut short", "not an npz"),
+        (pickle.dumps([1]), "pickle.* run any code"),
+        (pickle.dumps([1], protocol=0), "pickle"),
+    ],
+)
+def test_faults_are_named(read, text, message):
+    with pytest.raises(UserError, match=message):
+        read(text)
+
+
+@given(st.lists(st.sampled_from([*'015-.,;\t \n"#>/{}:\0', "IH", "size", "time", "site", "e9"])))
+def test_any_text_is_read_or_refused(read, pieces):
+    try:
+        traces = read("".join(pieces))
+    except UserError:
+        return
+    assert traces.sizes.all()
+    assert all(times is None or (np.diff(times) >= 0).all() for _, times in traces)
+
+
+def test_one_csv_holds_many_traces(read):
+    traces = read("Site,Visit,Size\nnews,1,5\nUnmonitored,1,7\nnews,1,-6\nnews,2,8\n")
+    assert packets_of(traces) == [[5, -6], [7], [8]]
+    assert traces.labels.tolist() == ["news", UNMONITORED, "news"]
+    assert not traces.has_times
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# STOCKHOLM 1.0\n5/0 IHR\n5/1 AA-\n\n5/0 R\n5/1 -\n//\n",
+        ">5/0\r\n--IHR\r\nr\r\n>5/1\r\nAA--",
+    ],
+)
+def test_zhuos_signs_are_turned_round(read, text):
+    traces = read(text)
+    assert packets_of(traces) == [[35, -1445], [1495]]
+    assert (traces.labels.tolist(), traces.resolution) == (["5", "5"], 10)
+
+
+def test_sibys_records_are_interleaved_and_empty_ones_counted(read, notes):
+    visit = {"sent": [80, 25], "received": [56], "order": [1, -1, 1]}
+    traces = read(json.dumps({"7.pcap": visit, "8.pcap": {key: [] for key in visit}}))
+    assert packets_of(traces) == [[80, -56, 25], []]
+    assert (traces.labels.tolist(), traces.unit) == (["7", "8"], "record")
+    assert "1 of 2 traces are empty" in notes[0]
+
+
+def test_cells_are_recognised_and_marked_dummies_hidden(read):
+    traces = read("0 1\n1 -888\n2 -1\n")
+    assert (traces.unit, traces.sizes.tolist()) == ("cell", [1, -1, -1])
+
+
+def test_flat_names_give_sites_and_strays_are_passed_over(tmp_path, notes):
+    files = dict.fromkeys(["2-10", "2-9.cell", "a.com_1.txt", "17"], CLEAN)
+    strays = dict.fromkeys([".DS_Store", "Thumbs.db", "__MACOSX/2-9", "README.md"], "junk")
+    traces = read_traces(fill(tmp_path, files | strays | {"Features": pickle.dumps([])}))
+    assert traces.names.tolist() == ["2-9.cell", "2-10", "17", "a.com_1.txt"]
+    assert traces.labels.tolist() == ["2", "2", UNMONITORED, "a.com"]
+    assert "pickle" in notes[0]
+
+
+def test_folders_name_sites_and_captures_go_to_the_callers_reader(tmp_path):
+    files = dict.fromkeys(["all/news/1", "all/shop/may/x-1.txt", "all/Unmonitored/a/1"], CLEAN)
+    fill(tmp_path, files | {"all/news/2.pcap": "capture"})
+    traces = read_traces(tmp_path, read_capture=lambda path: page_loads(1, 1).labelled([""]))
+    assert traces.labels.tolist() == [UNMONITORED, "news", "news", "shop"]
+    assert packets_of(traces)[2] == packets_of(page_loads(1, 1))[0]
+
+
+def test_exports_read_back_and_overwrite_nothing(tmp_path):
+    traces = page_loads(3, 2).labelled(["a", "a", "b", "b", UNMONITORED, UNMONITORED])
+    assert write_wang(traces, tmp_path / "wang") == ["a", "b", UNMONITORED]
+    write_wflib(traces, tmp_path / "x.npz")
+    text, cells = read_traces(tmp_path / "wang"), read_traces(tmp_path / "x.npz")
+    assert text.names.tolist() == ["0", "0-0", "0-1", "1", "1-0", "1-1"]
+    assert packets_of(text.take([1, 2, 4, 5, 0, 3])) == packets_of(traces)
+    assert (cells.sizes == np.sign(traces.sizes)).all()
+    assert cells.labels.tolist() == list("001122")
+    np.testing.assert_allclose(cells.times, traces.times, atol=1e-5)
+    for write, name in (write_wang, "wang"), (write_wflib, "x.npz"):
+        with pytest.raises(UserError, match="already exists"):
+            write(traces, tmp_path / name)
+
+
+def test_an_npz_of_directions_has_no_times_and_one_of_objects_is_refused(tmp_path):
+    np.savez(tmp_path / "a.npz", X=np.array([[1, -1, 0], [-1, 1, 1]]), y=np.array([0.0, 1.0]))
+    traces = read_traces(tmp_path / "a.npz")
+    assert packets_of(traces) == [[1, -1], [-1, 1, 1]]
+    assert (traces.has_times, traces.labels.tolist()) == (False, ["0", "1"])
+    np.savez(tmp_path / "b.npz", X=np.array([{}]), y=np.zeros(1))
+    with pytest.raises(UserError, match="pickles"):
+        read_traces(tmp_path / "b.npz")
