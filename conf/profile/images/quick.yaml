@@ -24,5 +24,5 @@ scan:
   attacks:
     - {victim: resnet50, size: 128, count: 16}
     - {victim: vgg16, size: 128, count: 8}
-  grid_views: {}
+  grid_views: {released: 0, described: 0}
   other_sources: false
