@@ -89,8 +89,9 @@ def _dpkt_loop(path: Path) -> list[tuple[float, bytes, int]]:
 def _write_capture(path: Path, packets: int, snaplen: int) -> None:
     """Downloads, ten at a time: two full segments in for each small request out."""
     formats, offsets = zip(*_FIELDS.values(), strict=True)
-    layout = {"names": list(_FIELDS), "formats": formats, "offsets": offsets}
-    record = np.dtype(layout | {"itemsize": 16 + snaplen})
+    record = np.dtype(
+        {"names": list(_FIELDS), "formats": formats, "offsets": offsets, "itemsize": 16 + snaplen}
+    )
     step, lane = np.divmod(np.arange(10 * _CONNECTION), 10)
     outgoing = step % 3 == 0
     rows = np.zeros(len(step), record)

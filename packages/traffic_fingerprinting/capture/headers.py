@@ -32,7 +32,7 @@ def decode(data: np.ndarray, records: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 # Without reference counting, passing arrays to a helper costs nothing.
-_kernel = njit(cache=True, _nrt=False)
+_kernel = njit(cache=True, _nrt=False)  # type: ignore[call-overload]
 
 
 @_kernel

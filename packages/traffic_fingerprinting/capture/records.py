@@ -145,7 +145,7 @@ def _u32(data: np.ndarray, at: int, big_endian: bool) -> int:
     a, b, c, d = data[at], data[at + 1], data[at + 2], data[at + 3]
     if big_endian:
         a, b, c, d = d, c, b, a
-    return np.int64(a | b << 8 | c << 16 | d << 24)
+    return int(np.int64(a | b << 8 | c << 16 | d << 24))
 
 
 @njit(cache=True)

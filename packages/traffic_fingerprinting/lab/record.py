@@ -98,14 +98,15 @@ def _run_session(
         ) as session:
             try:
                 for line in session.stdout or ():
-                    name, capture = json.loads(line)
-                    yield name, base64.b64decode(capture)
+                    if line.endswith(b"\n"):  # else the session died while writing it
+                        name, capture = json.loads(line)
+                        yield name, base64.b64decode(capture)
                 session.wait()
             finally:
                 session.kill()
         if session.returncode:
             log.seek(0)
             raise UserError(
-                "The lab stopped; the same command continues it. It needs root, or else user "
-                f"namespaces and /dev/net/tun. Its last words:\n{''.join(log.readlines()[-8:])}"
+                f"The lab stopped:\n{''.join(log.readlines()[-8:])}The same command continues it. "
+                "If it lacked permission, run as root, or allow user namespaces and /dev/net/tun."
             )
