@@ -1,3 +1,3 @@
 name: ngram
 ridge: 0.05
-expert_size: 2000  # traces; a set of up to twice this is solved whole
+expert_size: 2000  # traces; a set of up to five times this is solved whole

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from forensic_core.errors import UserError
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.attack import Attack
 from traffic_fingerprinting.attacks._ngram.embedding import Embedder, stack
-from traffic_fingerprinting.attacks._ngram.kernel import Embedding, Index
+from traffic_fingerprinting.attacks._ngram.kernel import Embedding, Index, coverage
 from traffic_fingerprinting.traces import TraceSet
 
 _PAIRS_AT_ONCE = 30_000_000
@@ -20,11 +21,11 @@ _MIN_RIDGE = 1e-3  # below this, single precision cannot factorise the kernel of
 class NGram(Attack):
     """Uses sizes, order and times where they exist, and learns how far to trust each."""
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     uses_times: ClassVar[bool] = True
 
     ridge: float = 0.05
-    expert_size: int = 2000  # traces; a set of up to twice this is solved whole
+    expert_size: int = 2000  # traces; a set of up to five times this is solved whole
 
     def __post_init__(self) -> None:
         if not (self.ridge >= _MIN_RIDGE and self.expert_size >= 10):
@@ -57,7 +58,7 @@ class NGram(Attack):
             expert_size=self.expert_size,
         )
         rows = np.flatnonzero(held_out >= 0)
-        scores = self._regress(embedding.take(rows)) + shifts[rows].toarray()
+        scores = self._regress(embedding.take(rows), rows, shifts[rows])
         self.sharpness_, self.background_ = calibration.calibrate(
             scores, sites[rows], open_world=not monitored.all()
         )
@@ -72,12 +73,22 @@ class NGram(Attack):
     def _index(self) -> Index:
         return Index(self.postings_, self.profiles_)
 
-    def _regress(self, queries: Embedding) -> np.ndarray:
-        """(queries, monitored sites): near 1 for the right site, and near 0 for the others."""
+    def _regress(
+        self, queries: Embedding, own: np.ndarray | None = None, shifts: csr_array | None = None
+    ) -> np.ndarray:
+        """(queries, monitored sites): near 1 for the right site, and near 0 for the others.
+
+        To score training traces as if left out, give their `own` rows and their `shifts`.
+        """
         known, sites = self.dual_.shape
         scores = np.empty((queries.tokens.shape[0], sites))
         step = max(1, _PAIRS_AT_ONCE // known)
         for start in range(0, len(scores), step):
             rows = slice(start, start + step)
-            scores[rows] = self._index.similarity(queries.take(rows), self.weights_) @ self.dual_
+            similarity = self._index.similarity(queries.take(rows), self.weights_)
+            scores[rows] = similarity @ self.dual_
+            if own is not None and shifts is not None:
+                scores[rows] += shifts[rows].toarray()
+                similarity[np.arange(len(similarity)), own[rows]] = 0
+            scores[rows] *= coverage(similarity, self.dual_)
         return scores

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from page_loads import any_trace, page_loads
 from scipy.optimize import approx_fprime
-from scipy.sparse import random_array
+from scipy.sparse import csr_array, random_array
 from scipy.spatial.distance import cdist
 
 from forensic_core import model_file
@@ -33,7 +33,7 @@ def accuracy(attack, traces):
     return np.mean(attack.predict(traces) == traces.labels)
 
 
-@pytest.mark.parametrize("expert_size", [2000, 20])
+@pytest.mark.parametrize("expert_size", [2000, 9])
 def test_conforms_and_learns_whole_or_by_experts(expert_size, tmp_path):
     attack = NGram(expert_size=expert_size)
     fitted = check_classifier(attack, TRAIN, TRAIN.labels, TEST, TraceSet.take, tmp_path)
@@ -42,10 +42,18 @@ def test_conforms_and_learns_whole_or_by_experts(expert_size, tmp_path):
 
 
 def test_a_site_larger_than_an_expert_is_shared_out():
-    attack = fit(page_loads(range(2), 30), expert_size=20)
+    attack = fit(page_loads(range(2), 60), expert_size=20)
     test = page_loads(range(2), 4, seed=1)
     scores = attack._regress(attack.embedder_.embed(test, attack.weights_))
     np.testing.assert_allclose(scores, np.repeat(np.eye(2), 4, axis=0), atol=0.3)
+
+
+def test_an_expert_is_discounted_where_it_missed_the_neighbours():
+    # Site 0's expert saw traces 0 and 1 only, site 1's all twenty.
+    dual = csr_array(np.column_stack([np.arange(20) < 2, np.ones(20)]))
+    similarity = np.zeros((2, 20))
+    similarity[0, :2] = similarity[1, 1:5] = 1
+    np.testing.assert_allclose(kernel.coverage(similarity, dual), [[1, 1], [0.25, 1]], atol=0.05)
 
 
 def test_uses_whatever_the_traces_hold():

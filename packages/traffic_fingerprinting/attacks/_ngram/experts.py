@@ -14,6 +14,7 @@ from forensic_core import progress
 from traffic_fingerprinting.attacks._ngram.kernel import Embedding, Index
 
 _OWN_SHARE = 0.4  # of an expert's traces; the others are rivals
+_WHOLE = 5  # experts overlap, so they save no time on a set of only this many times their size
 _CENTRE_TOKENS = 256
 
 
@@ -75,7 +76,7 @@ def _teams(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each expert's sites, and the rows that it learns from."""
     counts = np.bincount(sites[sites >= 0])
-    if len(sites) <= 2 * size:  # experts overlap, so they would save no time
+    if len(sites) <= _WHOLE * size:
         yield np.arange(len(counts)), np.arange(len(sites))
         return
     room = int(size * _OWN_SHARE)

@@ -9,6 +9,8 @@ from scipy.sparse import csr_array
 
 _DENSE_SPEEDUP = 50  # of a multiplication inside BLAS over one in `add_products`
 _SMOOTHING = 0.003  # keeps the root from magnifying rounding errors near distance zero
+_NEIGHBOURS = 15
+_TIE = 0.005
 _TILE = 256  # rows and columns worked on at once, to stay in the processor's cache
 
 
@@ -39,6 +41,26 @@ class Index:
         for name, profiles in self.profiles.items():
             add_closeness(total, queries.profiles[name], profiles, weights[name], lower)
         return total
+
+
+def coverage(similarity: np.ndarray, dual: csr_array) -> np.ndarray | float:
+    """(queries, sites): the share of a query's neighbours that each site's expert learned from.
+
+    An expert that missed most of them has seen too few counter-examples there, and overrates its
+    site by the inverse of this share. `dual` stores an entry, even if zero, for all that it saw.
+    """
+    if dual.nnz == dual.shape[0] * dual.shape[1]:
+        return 1.0
+    place = min(_NEIGHBOURS, similarity.shape[1])
+    # Weights fall smoothly to zero, so that a near tie cannot make the result jump.
+    floors = np.partition(similarity, -place, axis=1)[:, -place] - _TIE
+    rows, columns = np.divmod(np.flatnonzero(similarity > floors[:, None]), similarity.shape[1])
+    weights = similarity[rows, columns] - floors[rows]
+    shares = csr_array(
+        (weights / np.bincount(rows, weights)[rows], (rows, columns)), similarity.shape
+    )
+    seen = csr_array((np.ones_like(dual.data), dual.indices, dual.indptr), dual.shape)
+    return (shares @ seen).toarray()
 
 
 def token_products(tokens: csr_array, postings: csr_array, lower: bool = False) -> np.ndarray:
