@@ -77,7 +77,7 @@ def _data(choice: DataChoice) -> Data:
         path = choice.path.expanduser().resolve()
         if not path.exists():
             raise UserError(f"data.path names {choice.path}, which does not exist.")
-        return Data(path.name, path)
+        return Data(f"./{path.name}", path)  # never taken for a catalogued set
     names = [name for name in configs.options("data") if name != "default"]
     if choice.name not in names:
         raise unknown("data set", choice.name, names)
@@ -116,7 +116,7 @@ def _build(kind: type[T], values: Mapping[str, Any], prefix: str) -> T:
 
 
 def _check_keys(given: Any, known: Any, path: str) -> None:
-    if isinstance(given, dict) and isinstance(known, dict):
+    if isinstance(given, dict) and isinstance(known, dict) and known:  # `{}` takes any keys
         for name in given:
             if name not in known:
                 raise unknown("config key", f"{path}.{name}", [f"{path}.{key}" for key in known])

@@ -1,5 +1,8 @@
 """The `telltrace` command."""
 
+import atexit
+import gc
+
 import typer
 
 from telltrace import data, image, traffic
@@ -17,6 +20,9 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
+    # Collecting while numba and scipy load, and again at exit, took a fifth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from forensic_core import terminal
 
     with terminal.command():
