@@ -104,7 +104,10 @@ def open_world(results: Results) -> Table:
             "The threshold is chosen on unmonitored training sites that were left out of a fit. "
             "The curve's figure is the best TPR at the FPR sought on the test traces, which no "
             "attacker could choose. A true positive names the right site. Published on wang14: "
-            "88 at an FPR of 0.5 (k-FP)."
+            "88 at an FPR of 0.5 (k-FP).",
+            "In alexa200, unmonitored test site 199 is the same page as monitored site 21: ten of "
+            "their traces are exact copies. Its visits are 2 % of the unmonitored ones, so no "
+            "threshold that finds site 21 gets below that FPR.",
         ],
     )
 

@@ -1,6 +1,6 @@
 import pytest
 from joblib import parallel_config
-from page_loads import page_loads
+from toy_pages import visit_pages
 from typer.testing import CliRunner
 
 from forensic_core.errors import UserError
@@ -20,7 +20,7 @@ def run(*arguments):
 @pytest.fixture(scope="module")
 def audited(tmp_path_factory):
     folder = tmp_path_factory.mktemp("audit")
-    traces = page_loads(range(4), 6)
+    traces = visit_pages(range(4), 6)
     for i, (trace, label) in enumerate(zip(traces, traces.labels, strict=True)):
         site = folder / "tunnel" / label.replace("site0", HOSTILE)
         site.mkdir(parents=True, exist_ok=True)

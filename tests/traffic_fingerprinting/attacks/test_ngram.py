@@ -7,10 +7,10 @@ import pytest
 from conformance import check_classifier
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from page_loads import any_trace, page_loads
 from scipy.optimize import approx_fprime
 from scipy.sparse import csr_array, random_array
 from scipy.spatial.distance import cdist
+from toy_pages import any_trace, visit_pages
 
 from forensic_core import model_file
 from forensic_core.errors import UserError
@@ -22,7 +22,7 @@ from traffic_fingerprinting.attacks._ngram.tokens import FAMILIES, count_tokens
 from traffic_fingerprinting.attacks.ngram import NGram
 from traffic_fingerprinting.traces import Trace, TraceSet
 
-TRAIN, TEST = page_loads(range(8), 6), page_loads(range(8), 3, seed=1)
+TRAIN, TEST = visit_pages(range(8), 7), visit_pages(range(8), 3, seed=1)
 
 
 def fit(traces, **options):
@@ -33,7 +33,7 @@ def accuracy(attack, traces):
     return np.mean(attack.predict(traces) == traces.labels)
 
 
-@pytest.mark.parametrize("expert_size", [2000, 9])
+@pytest.mark.parametrize("expert_size", [2000, 10])
 def test_conforms_and_learns_whole_or_by_experts(expert_size, tmp_path):
     attack = NGram(expert_size=expert_size)
     fitted = check_classifier(attack, TRAIN, TRAIN.labels, TEST, TraceSet.take, tmp_path)
@@ -42,8 +42,8 @@ def test_conforms_and_learns_whole_or_by_experts(expert_size, tmp_path):
 
 
 def test_a_site_larger_than_an_expert_is_shared_out():
-    attack = fit(page_loads(range(2), 60), expert_size=20)
-    test = page_loads(range(2), 4, seed=1)
+    attack = fit(visit_pages(range(2), 60), expert_size=20)
+    test = visit_pages(range(2), 4, seed=1)
     scores = attack._regress(attack.embedder_.embed(test, attack.weights_))
     np.testing.assert_allclose(scores, np.repeat(np.eye(2), 4, axis=0), atol=0.3)
 
@@ -71,15 +71,15 @@ def test_uses_whatever_the_traces_hold():
 
 @pytest.mark.parametrize("visits", [1, 6])
 def test_strangers_score_below_known_sites(visits):
-    attack = fit(page_loads(range(8), visits))
+    attack = fit(visit_pages(range(8), visits))
     known = attack.predict_proba(TEST).max(axis=1)
-    strangers = attack.predict_proba(page_loads(range(50, 70), 1)).max(axis=1)
+    strangers = attack.predict_proba(visit_pages(range(50, 70), 1)).max(axis=1)
     assert np.median(known) > max(0.9, strangers.max())
 
 
 def test_unmonitored_is_the_answer_for_new_sites():
     def strangers(sites):
-        return page_loads(sites, 1).labelled([UNMONITORED] * len(sites))
+        return visit_pages(sites, 1).labelled([UNMONITORED] * len(sites))
 
     # "zebra" sorts after the unmonitored class, so the columns must be kept apart.
     def renamed(traces):
@@ -91,7 +91,7 @@ def test_unmonitored_is_the_answer_for_new_sites():
 
 
 def test_is_unsure_when_there_is_nothing_to_learn():
-    noise = page_loads(range(100, 220), 1).labelled(np.arange(120) % 4)
+    noise = visit_pages(range(100, 220), 1).labelled(np.arange(120) % 4)
     assert fit(noise).predict_proba(TEST).max(axis=1).mean() < 0.4
 
 
@@ -157,7 +157,7 @@ def test_leaving_out_agrees_with_refitting():
     postings, profiles = Embedder().learn(TRAIN)
     weights = dict.fromkeys([*postings, *profiles], 0.04)
     embedding = kernel.Embedding(stack(postings, weights).T.tocsr(), profiles)
-    sites, groups = np.arange(48) // 6 - 1, np.full(48, -1)
+    sites, groups = np.arange(56) // 7 - 1, np.full(56, -1)
     groups[[0, 1, 2, 20]] = 5, 5, 5, 9
     dual, shifts = experts.solve(
         embedding, embedding.index(), weights, sites, groups, ridge=0.1, expert_size=100
@@ -191,7 +191,7 @@ def test_calibration_recovers_the_true_softmax():
 def test_saved_sample_still_predicts(samples):
     attack = model_file.load(samples / "ngram_v1.safetensors", NGram)
     expected = np.loadtxt(samples / "ngram_v1_scores.txt")
-    queries = attack.embedder_.embed(page_loads(range(3), 1, seed=1), attack.weights_)
+    queries = attack.embedder_.embed(visit_pages(range(3), 1, seed=1), attack.weights_)
     np.testing.assert_allclose(attack._regress(queries), expected, atol=1e-4)
 
 

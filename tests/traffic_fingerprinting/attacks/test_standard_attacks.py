@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from conformance import check_classifier
-from page_loads import page_loads
+from toy_pages import visit_pages
 
 from forensic_core.errors import NotApplicable
 from traffic_fingerprinting.attacks import ATTACKS
@@ -13,7 +13,7 @@ from traffic_fingerprinting.attacks.cumul import Cumul, cumul_features
 from traffic_fingerprinting.attacks.rf import aggregation_matrices
 from traffic_fingerprinting.traces import Trace, TraceSet
 
-TRAIN, TEST = page_loads(range(3), 8), page_loads(range(3), 3, seed=1)
+TRAIN, TEST = visit_pages(range(3), 8), visit_pages(range(3), 3, seed=1)
 EXAMPLE = Trace(np.array([724, -1448, -1448, 362]), np.array([0, 0.5, 0.55, 7]))
 
 
@@ -34,7 +34,7 @@ def test_networks_need_times(name):
 
 def test_cumul_learns_even_from_one_visit():
     assert (Cumul().fit(TRAIN, TRAIN.labels).predict(TEST) == TEST.labels).mean() > 0.8
-    once = page_loads(range(3), 1)
+    once = visit_pages(range(3), 1)
     assert (Cumul().fit(once, once.labels).predict(once) == once.labels).all()
 
 

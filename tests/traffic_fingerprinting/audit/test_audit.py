@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from page_loads import page_loads
+from toy_pages import visit_pages
 
 from forensic_core.errors import NotApplicable, UserError
 from forensic_core.predictions import UNMONITORED
@@ -49,11 +49,11 @@ def test_the_leak_is_traced_to_its_part(part):
 
 
 def test_sound_data_has_no_flaws():
-    assert flaws_of(page_loads(range(6), 5)) == {}
+    assert flaws_of(visit_pages(range(6), 5)) == {}
 
 
 def test_planted_flaws_are_found_by_name():
-    sound = page_loads(range(4), 5, objects=9)
+    sound = visit_pages(range(4), 5, objects=14)
     extras = [sound[0]] * 3 + [sound[5], Trace(np.empty(0), np.empty(0))]
     extras += [Trace(np.array([9]), np.zeros(1)), Trace(np.array([7]), np.zeros(1))]
     labels = ["site0"] * 3 + ["site2", "site1", "site3", "lonely"]
@@ -73,17 +73,17 @@ def test_planted_flaws_are_found_by_name():
 
 
 def test_cut_traces_are_noticed():
-    whole = page_loads(range(4), 5)
+    whole = visit_pages(range(4), 5)
     cut = TraceSet.from_traces([Trace(s[:12], t[:12]) for s, t in whole], labels=whole.labels)
     assert "exactly 12 packets" in flaws_of(cut)["cut traces"]
 
 
 @pytest.mark.parametrize("planted", [True, False])
 def test_a_collection_shortcut_is_flagged_only_where_it_exists(planted):
-    monitored = page_loads(range(30), 3)
+    monitored = visit_pages(range(30), 3)
     if planted:
         monitored.sizes[monitored.offsets[:-1]] = 40
-    others = page_loads(range(100, 190), 1).labelled([UNMONITORED] * 90)
+    others = visit_pages(range(100, 190), 1).labelled([UNMONITORED] * 90)
     found = shortcuts.collection_shortcuts(TraceSet.concatenate([monitored, others]), 0)
     assert [each.name for each in found if each.flagged] == ["first packet"] * planted
 
@@ -106,7 +106,7 @@ def test_total_bytes_is_flagged_where_it_names_the_site():
 
 
 def test_a_given_split_is_kept_and_sampled_on_both_sides():
-    traces = page_loads(range(8), 20)
+    traces = visit_pages(range(8), 20)
     sides = np.where(np.arange(160) % 20 < 12, "train/", "test/")
     plan = Plan.of(replace(traces, names=sides + traces.names), 0).sample(60, 0)
     assert plan.given and len(plan.traces) <= 60
@@ -115,7 +115,7 @@ def test_a_given_split_is_kept_and_sampled_on_both_sides():
 
 
 def test_untimed_copies_are_audited_without_inventing_figures():
-    once = replace(page_loads(range(3), 1), times=None)
+    once = replace(visit_pages(range(3), 1), times=None)
     found = audit(TraceSet.concatenate([once] * 3), ATTACKS.create("total_bytes"))
     text = {section.key: section for section in sections(found)}
     assert "proves nothing" in text["leak"].paragraphs[0]
@@ -125,9 +125,9 @@ def test_untimed_copies_are_audited_without_inventing_figures():
 
 
 def test_unusable_data_is_refused():
-    traces = page_loads(range(3), 2)
+    traces = visit_pages(range(3), 2)
     with pytest.raises(UserError, match="at least two sites"):
-        audit(page_loads(range(3), 1))
+        audit(visit_pages(range(3), 1))
     with pytest.raises(UserError, match="at least two sites"):
         audit(traces.labelled([UNMONITORED] * 6))
     with pytest.raises(UserError, match="one folder for each site"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from page_loads import any_trace, page_loads
+from toy_pages import any_trace, visit_pages
 
 from forensic_core.errors import NotApplicable, UserError
 from traffic_fingerprinting.defenses import DEFENSES, regulator, wtfpad
@@ -59,7 +59,7 @@ def test_nothing_marks_the_dummies(name, trace, seed):
 
 @every_defense
 def test_defenses_add_dummies_reproducibly(name):
-    traces = page_loads([0, 1], 2)
+    traces = visit_pages([0, 1], 2)
     first, second = (DEFENSES.create(name).apply(traces, 3) for _ in range(2))
     assert not first.real.all()
     assert first.traces.digest() == second.traces.digest()
@@ -145,7 +145,7 @@ def test_wtfpad_pads_silence_until_it_draws_infinity():
 @every_defense
 def test_unusable_input_is_refused(name):
     with pytest.raises(NotApplicable, match="times"):
-        DEFENSES.create(name).apply(replace(page_loads([0], 1), times=None))
+        DEFENSES.create(name).apply(replace(visit_pages([0], 1), times=None))
     with pytest.raises(NotApplicable, match="in seconds"):
         defend(name, steady(2, 1e7))
     with pytest.raises(UserError, match="packet_size must be positive"):
