@@ -36,7 +36,7 @@ def _count(record: Record, metric: str = "n") -> Entry:
 def closed_world(results: Results) -> Table | None:
     if results.profile == "quick":
         return None
-    rows = []
+    rows: list[list[Entry | str]] = []
     for setting, overrides, metric, target, published in TARGETS:
         record = results.cell("+exp=ngram_closed", *overrides)
         calibration = value(record, "calibration_error")
@@ -66,7 +66,7 @@ def closed_world(results: Results) -> Table | None:
 
 def against_baselines(results: Results) -> Table:
     profile = results.config()["profile"]["traffic"]
-    rows = []
+    rows: list[list[Entry | str]] = []
     for data in profile["sets"]:
         models = ["pf", "knn", "kfp", *(["phmm", "df"] if data in profile["slow"]["sets"] else [])]
         ours = results.cell("+exp=ngram_closed", f"data={data}")
@@ -88,7 +88,7 @@ def against_baselines(results: Results) -> Table:
 
 def open_world(results: Results) -> Table:
     lab = [("lab_shadowsocks", ["data=lab_shadowsocks"], 0.01, "")]
-    rows = []
+    rows: list[list[Entry | str]] = []
     for setting, overrides, fpr, target in lab if results.profile == "quick" else OPEN_TARGETS:
         record = results.cell("+exp=ngram_open", *overrides)
         rates = [value(record, f"calibrated_{fpr}_{name}", digits=2) for name in ("tpr", "fpr")]
@@ -115,7 +115,7 @@ def open_world(results: Results) -> Table:
 def staleness(results: Results) -> Table | None:
     if results.profile == "quick":
         return None
-    rows = []
+    rows: list[list[Entry | str]] = []
     for split, rounds in ("stale", "August to October"), ("fresh", "Early November"):
         record = results.cell("+exp=ngram_closed", "data=doh750", f"task.split={split}")
         rates = [value(record, name) for name in ("accuracy", "macro_f1", "confidence")]

@@ -6,22 +6,24 @@ traffic. Figures are percentages, with 95 % intervals, from one run with seed 0.
 
 from collections.abc import Sequence
 
-from experiments.reporting.sections import Table, value
+from experiments.reporting.sections import Entry, Table, value
 from experiments.results import Results
 
 ATTACKS = ("ngram", "cumul", "tiktok", "rf")
 DEFENSES = ("null", "front", "wtfpad", "regulator", "buflo", "tamaraw")
-# The most whole epochs that fit in an hour on two cores, from the measured cost of a step.
-WANG14_EPOCHS = {"df": 1, "tiktok": 1, "rf": 1}
+# An epoch costs each network about 400 CPU seconds, so these fit in an hour on two cores.
+WANG14_EPOCHS = {"df": 15, "tiktok": 15, "rf": 15}
 
 
 def _grid(results: Results, data: str, attacks: Sequence[str] = ATTACKS) -> Table:
-    rows = []
+    rows: list[list[Entry | str]] = []
     for defense in DEFENSES:
         overrides = "+exp=standard_defenses", f"data={data}", f"defense={defense}"
         records = [results.cell(*overrides, f"model={attack}") for attack in attacks]
         costs = [value(records[0], f"{kind}_overhead", digits=0) for kind in ("bandwidth", "time")]
-        start = ["none", "0", "0"] if defense == "null" else [defense, *costs]
+        start: Sequence[Entry | str] = (
+            ["none", "0", "0"] if defense == "null" else [defense, *costs]
+        )
         rows.append([*start, *(value(record, "accuracy") for record in records)])
     tested, sites = (value(records[0], name, percent=False, digits=0) for name in ("n", "classes"))
     return Table(
@@ -54,7 +56,7 @@ def https25(results: Results) -> Table | None:
 def wang14(results: Results) -> Table | None:
     if results.profile == "quick":
         return None
-    rows = []
+    rows: list[list[Entry | str]] = []
     for attack in ("ngram", "cumul", *WANG14_EPOCHS):
         epochs = WANG14_EPOCHS.get(attack) if results.profile == "full" else None
         limit = [f"model.epochs={epochs}"] if epochs else []

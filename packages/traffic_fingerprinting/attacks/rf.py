@@ -82,7 +82,7 @@ class RobustFingerprinting(NetworkAttack):
             nn.AdaptiveAvgPool2d(1),
             nn.Flatten(),
         )
-        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network.to(memory_format=torch.channels_last)
 
 
 def aggregation_matrices(traces: TraceSet, slots: int, duration: float) -> np.ndarray:

@@ -64,7 +64,10 @@ def _leak(audit: Audit) -> Section:
         "Brackets hold 95% intervals. A better attack, or more training visits, may find more.",
     ]
     if len(traces) < audit.available:
-        method.append(f"It ran on a sample: {len(traces):,} of {audit.available:,} traces.")
+        method.append(
+            f"It ran on a sample of {len(traces):,} of the {audit.available:,} traces; "
+            "more sites would lower the accuracy, and more visits raise it."
+        )
     if audit.unmonitored:
         method.append(f"The {audit.unmonitored:,} unmonitored traces were only checked for flaws.")
     return Section("leak", "How much leaks", [verdict, " ".join(method)])
@@ -90,7 +93,9 @@ def _defenses(audit: Audit) -> Section:
     halving = [result for result in results if result.accuracy["rate"] <= half]
     strongest = min(results, key=lambda result: result.accuracy["rate"])
     verdict = f"The strongest is {cost(strongest)} "
-    if not halving:
+    if strongest.accuracy["rate_high"] >= audit.undefended.accuracy["rate_low"]:
+        verdict = "On these visits, no defense clearly lowers the attacker's accuracy."
+    elif not halving:
         verdict += "None halves the attacker's accuracy."
     elif halving[0] is not strongest:
         verdict += f"The cheapest in bytes to halve the accuracy is {cost(halving[0])}"

@@ -85,22 +85,23 @@ def trace_flaws(everything: TraceSet, plan: Plan) -> Iterator[Flaw]:
 
 
 def shortcut_flaws(by_site: list[Shortcut], by_collection: list[Shortcut]) -> Iterator[Flaw]:
-    for shortcut in by_collection:
-        if shortcut.flagged:
-            yield Flaw(
-                "shortcut",
-                f"The {shortcut.name} alone tells monitored from unmonitored traces, with "
-                f"{shortcut.score['rate']:.1%} balanced accuracy: {shortcut.evidence}. If the two "
-                "were collected apart, open-world scores are inflated: hold sites out of one "
-                "collection instead.",
-            )
-    flagged = [f"{each.name} ({each.score['rate']:.1%})" for each in by_site if each.flagged]
-    if flagged:
+    if flagged := [each for each in by_collection if each.flagged]:
         yield Flaw(
             "shortcut",
-            f"One number alone names the site: {', '.join(flagged)}. The visits may be more alike "
+            f"One number alone tells monitored from unmonitored traces: {_scored(flagged)}. "
+            f"By {flagged[0].name}, {flagged[0].evidence}. If the two were collected apart, "
+            "open-world scores are inflated: hold sites out of one collection instead.",
+        )
+    if flagged := [each for each in by_site if each.flagged]:
+        yield Flaw(
+            "shortcut",
+            f"One number alone names the site: {_scored(flagged)}. The visits may be more alike "
             "than real ones: vary the cache, the network and the time of day.",
         )
+
+
+def _scored(shortcuts: list[Shortcut]) -> str:
+    return ", ".join(f"{each.name} ({each.score['rate']:.1%})" for each in shortcuts)
 
 
 def _some(names: np.ndarray, things: str = "traces") -> str:

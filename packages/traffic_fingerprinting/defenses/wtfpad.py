@@ -89,5 +89,5 @@ def pad(
 def _spend_token(histogram: np.ndarray, delay: float) -> None:
     """Take from the bin of the delay that occurred, else the nearest below, else the lowest."""
     filled = np.flatnonzero(histogram[:BINS])
-    below = np.searchsorted(EDGES[filled], delay, side="right")
+    below = int(np.searchsorted(EDGES[filled], delay, side="right"))
     histogram[filled[max(below - 1, 0)]] -= 1

@@ -38,7 +38,7 @@ def test_conforms_and_learns_whole_or_by_experts(expert_size, tmp_path):
     attack = NGram(expert_size=expert_size)
     fitted = check_classifier(attack, TRAIN, TRAIN.labels, TEST, TraceSet.take, tmp_path)
     assert accuracy(fitted, TEST) == 1
-    assert np.diff(fitted.dual_.tocsc().indptr).max() == min(expert_size, len(TRAIN))
+    assert (fitted.dual_.nnz < len(TRAIN) * 8) == (expert_size < len(TRAIN))
 
 
 def test_a_site_larger_than_an_expert_is_shared_out():

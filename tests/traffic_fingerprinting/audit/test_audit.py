@@ -53,7 +53,7 @@ def test_sound_data_has_no_flaws():
 
 
 def test_planted_flaws_are_found_by_name():
-    sound = visit_pages(range(4), 5, objects=14)
+    sound = visit_pages(range(4), 5, objects=25)
     extras = [sound[0]] * 3 + [sound[5], Trace(np.empty(0), np.empty(0))]
     extras += [Trace(np.array([9]), np.zeros(1)), Trace(np.array([7]), np.zeros(1))]
     labels = ["site0"] * 3 + ["site2", "site1", "site3", "lonely"]
@@ -116,9 +116,10 @@ def test_a_given_split_is_kept_and_sampled_on_both_sides():
 
 def test_untimed_copies_are_audited_without_inventing_figures():
     once = replace(visit_pages(range(3), 1), times=None)
-    found = audit(TraceSet.concatenate([once] * 3), ATTACKS.create("total_bytes"))
+    found = audit(TraceSet.concatenate([once] * 9), ATTACKS.create("total_bytes"))
     text = {section.key: section for section in sections(found)}
     assert "proves nothing" in text["leak"].paragraphs[0]
+    assert "One number alone names the site" in text["flaws"].rows[0][1]
     assert "tamaraw" in text["defenses"].paragraphs[-1]
     assert {row[0].split()[0] for row in text["defenses"].rows} == {"none", "padding", "dummies"}
     assert {row[-1] for row in text["defenses"].rows} == {"unknown"}
