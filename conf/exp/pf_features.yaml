@@ -9,4 +9,8 @@ sweep:
     model: [pf, lda]
     seed: ${profile.traffic.seeds}
   - data: ${profile.traffic.sets}
+    model: pf
+    model.known: folded
+    seed: ${profile.traffic.seeds}
+  - data: ${profile.traffic.sets}
     model: lf

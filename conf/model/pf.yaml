@@ -7,3 +7,4 @@ metric: euclidean  # or cosine
 compare_to: trace  # or class
 weighting: ratio  # or damped, none, auto
 shared: distinct  # or repeated
+known: fitted  # or folded

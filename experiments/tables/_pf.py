@@ -13,6 +13,7 @@ from forensic_core.plots import Curve
 
 NAMES = {
     "pf": "PF",
+    "folded": "PF, folded",
     "lda": "PF with LDA",
     "lf": "LF",
     "knn": "kNN",

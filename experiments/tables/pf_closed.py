@@ -100,10 +100,14 @@ def published(results: Results) -> Table | None:
 def features(results: Results) -> Table:
     notes = [
         "LF is the same nearest-neighbour rule on raw signed lengths. The paper has PF at 99.79 "
-        "and LF at 51.46 on its AleSS73, and leaves LDA as future work."
+        "and LF at 51.46 on its AleSS73, and leaves LDA as future work.",
+        "The paper takes a training trace's topics from the fit, and a test trace's from fold-in. "
+        "Folded PF folds both in (model.known=folded), as LDA does, so it is LDA's fair peer.",
     ]
     title = "Section 6.1.2: topics against raw lengths, and LDA in place of PLSI"
-    return _by_set(title, Sweep.of(results, "pf_features"), notes)
+    runs = Sweep.of(results, "pf_features").runs
+    named = [(point | {"model": point.get("known", point["model"])}, run) for point, run in runs]
+    return _by_set(title, Sweep(named), notes)
 
 
 def variants(results: Results) -> Table:

@@ -80,8 +80,10 @@ def fold_in_plsi(documents: csr_array, topics: np.ndarray, iterations: int) -> n
     return mixtures
 
 
-def fit_lda(documents: csr_array, count: int, iterations: int, seed: int) -> np.ndarray:
-    """exp E[log P(word | topic)], under symmetric priors of 1 / topics.
+def fit_lda(
+    documents: csr_array, count: int, iterations: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Posterior mean mixtures, and exp E[log P(word | topic)], under symmetric priors of 1 / topics.
 
     Updates start from PLSI's answer: from noise, sparse priors lock in the first random choices.
     """
@@ -90,7 +92,7 @@ def fit_lda(documents: csr_array, count: int, iterations: int, seed: int) -> np.
         by_document, by_word = expected_counts(
             documents, _geometric_mean(by_document, axis=1), _geometric_mean(by_word, axis=0)
         )
-    return _geometric_mean(by_word, axis=0)
+    return _normalised(by_document + 1 / count, axis=1), _geometric_mean(by_word, axis=0)
 
 
 def fold_in_lda(documents: csr_array, topics: np.ndarray, iterations: int) -> np.ndarray:

@@ -16,9 +16,10 @@ class LDA(PF):
 
     version: ClassVar[int] = 1
 
+    known: str = "folded"  # as is usual with LDA
+
     def _fit_topics(self, counts: csr_array, topics: int) -> tuple[np.ndarray, np.ndarray]:
-        learned = _topics.fit_lda(self._documents(counts), topics, self.iterations, self.seed)
-        return self._fold_in(counts, learned), learned
+        return _topics.fit_lda(self._documents(counts), topics, self.iterations, self.seed)
 
     def _fold_in(self, counts: csr_array, topics: np.ndarray) -> np.ndarray:
         return _topics.fold_in_lda(self._documents(counts), topics, self.iterations)

@@ -36,6 +36,7 @@ class PF(Attack):
     compare_to: str = "trace"  # or class: its mean topics, and its mean of shared words
     weighting: str = "ratio"  # one of WEIGHTINGS, or auto: the best leaving one out in training
     shared: str = "distinct"  # or repeated: a word counts as often as both traces hold it
+    known: str = "fitted"  # or folded: training traces are folded in, just as test traces are
 
     def __post_init__(self) -> None:
         require_positive(self, "topics", "iterations", "neighbours", "bin_width")
@@ -43,6 +44,7 @@ class PF(Attack):
         require_choice(self, "compare_to", "trace", "class")
         require_choice(self, "weighting", *WEIGHTINGS, "auto")
         require_choice(self, "shared", "distinct", "repeated")
+        require_choice(self, "known", "fitted", "folded")
 
     def _fit(self, traces: TraceSet, targets: np.ndarray) -> None:
         order = np.argsort(targets, kind="stable")
@@ -50,6 +52,8 @@ class PF(Attack):
         self.idf_ = inverse_frequencies(self.counts_)
         topics = self.topics or (150 if len(self.classes_) < 200 else 400)
         self.mixtures_, self.topics_ = self._fit_topics(self.counts_, topics)
+        if self.known == "folded":
+            self.mixtures_ = self._fold_in(self.counts_, self.topics_)
         self.weighting_ = self._best_weighting() if self.weighting == "auto" else self.weighting
 
     def _fit_topics(self, counts: csr_array, topics: int) -> tuple[np.ndarray, np.ndarray]:

@@ -58,6 +58,7 @@ def test_tf_idf_by_hand():
     "settings",
     [
         {"metric": "cosine"},
+        {"known": "folded"},
         {"compare_to": "class"},
         {"shared": "repeated", "weighting": "damped"},
         {"weighting": "auto", "neighbours": 3},
