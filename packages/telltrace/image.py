@@ -36,7 +36,7 @@ def scan(
 ) -> None:
     """Say of each image whether it is clean, adversarial or inconclusive, and name any attack.
 
-    Epsilon and step size are in grey levels, 0 to 255. The exit status is 1 if a file was unreadable.
+    Epsilon and step size are in grey levels, 0 to 255. An unreadable file gives exit status 1.
     """
     from attack_attribution.scanning import scan_files
     from attack_attribution.scanning.report import Report

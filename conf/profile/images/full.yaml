@@ -10,17 +10,16 @@ other_sources: [bsds, kodak]
 backbone: resnet50
 batch_size: 32
 learning_rate: 0.001
-# About an hour on two cores each, at 42 steps an epoch.
-epochs: {direct: 20, laplacian: 20, cooccurrence: 6}
+# About an hour on two cores each: an epoch is 42 steps, of 6 core-seconds or, for the last, 22.
+epochs: {direct: 28, laplacian: 28, cooccurrence: 7}
 scan:
   attacks:
-    - {victim: resnet50, size: 128, count: 48}
-    - {victim: vgg16, size: 128, count: 48}
-    - {victim: vit, size: 128, count: 16}
-    - {victim: resnet50, size: 224, count: 16}
-    - {victim: vgg16, size: 224, count: 16}
-    - {victim: vit, size: 224, count: 8}
-    - {victim: "attack_attribution.recipe.strangers:densenet", size: 128, count: 24}
-    - {victim: "attack_attribution.recipe.strangers:efficientnet", size: 128, count: 24}
+    - {victim: resnet50, size: 128, count: 40}
+    - {victim: vgg16, size: 128, count: 24}
+    - {victim: vit, size: 128, count: 8}
+    - {victim: resnet50, size: 224, count: 8}
+    - {victim: vgg16, size: 224, count: 8}
+    - {victim: "attack_attribution.recipe.strangers:densenet", size: 128, count: 16}
+    - {victim: "attack_attribution.recipe.strangers:efficientnet", size: 128, count: 16}
   grid_views: {released: 20, described: 4}
   other_sources: true

@@ -104,7 +104,7 @@ def _transplanted(
         for gain in image_gains:
             host, change = np.dsplit(_tile(rng, both), 2)
             if len(hosts) and rng.random() < MOVED:
-                other = _tile(rng, np.rot90(corpus[rng.choice(hosts)], rng.integers(4)))
+                other = _tile(rng, np.rot90(corpus[rng.choice(hosts)], int(rng.integers(4))))
                 host = other if other.shape == host.shape else host
             batch.append((host + np.round(gain * change)).clip(0, 255).astype(np.uint8))
         yield batch

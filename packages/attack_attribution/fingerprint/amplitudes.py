@@ -7,15 +7,23 @@ them evenly, and an L2 attack moves few far. Pixels are (n, 3, H, W) float32 gre
 import numpy as np
 
 from attack_attribution.fingerprint.correlations import BLOCK, block_means
-from attack_attribution.fingerprint.kernels import box_mean, histograms
+from attack_attribution.fingerprint.kernels import box_mean, histograms, spreads
 
 #: Blocks are sorted into this many equal groups, from flat to busy. Flat ones show an attack best.
 GROUPS = 3
 LEVELS = 128
-SHAPE_BINS = 14
+SHAPE_BINS = 12
 _QUANTILES = np.array([0.03, 0.2, 0.5, 0.8, 0.97])
-#: Steps of a fixed size leave differences on a lattice; each column resonates with one spacing.
-_COMBS = np.cos(2 * np.pi * np.arange(LEVELS)[:, None] / np.r_[3, 5, 2:34:2]).astype(np.float32)
+_LEVELS = np.arange(LEVELS, dtype=np.float32)
+#: Where the middle one of three values lies is counted in this many parts, within bands of their
+#: range that are multiples of its mean.
+PARTS, _BAND_EDGES = 4, np.array([0.7, 1.5, 2.5, np.inf])
+#: Where a histogram may peak, and how far to each side it is compared.
+_PEAKS = np.arange(2, 100)
+_FLANKS = 1 + _PEAKS // 7
+_USUAL_PEAKS = np.isin(_PEAKS, [2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32])
+#: In square roots of shares: about three times the sampling noise.
+EVIDENT_PEAK = 0.015
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _COSINES = np.cos(np.outer(np.arange(8), np.arange(8) + 0.5) * np.pi / 8) / 2
@@ -41,20 +49,26 @@ def busyness(coarse_energy: np.ndarray) -> np.ndarray:
     return groups.repeat(BLOCK, axis=1).repeat(BLOCK, axis=2)
 
 
-def differences(planes: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """How neighbouring whole values differ, in the flattest blocks and in all of them."""
-    counts = histograms(np.diff(planes, axis=2), groups, GROUPS, LEVELS)
-    counts += histograms(np.diff(planes, axis=3), groups, GROUPS, LEVELS)
-    shares = _shares(counts)
-    mean = shares @ np.arange(LEVELS, dtype=np.float32)[:, None]
-    parts = [np.sqrt(shares[..., :10]), shares @ _COMBS, _shape(shares), np.log(mean + 0.05)]
-    return np.concatenate(parts, axis=2)
+def neighbours(pixels: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
+    """How neighbouring pixels differ, in the flattest blocks and in all of them.
+
+    A photo's channels mostly move together, so differences between them are the attack's. Under
+    FGSM they are zero or twice epsilon, and two of any three are equal.
+    """
+    steps = np.diff(pixels, axis=2), np.diff(pixels, axis=3)
+    plain = np.add(*(histograms(step, groups, GROUPS, LEVELS) for step in steps))
+    joint = _flat_and_all(np.add(*(spreads(step, groups, GROUPS, LEVELS, PARTS) for step in steps)))
+    ranges = _shares(joint.sum(axis=2))
+    relative = _LEVELS / (ranges @ _LEVELS + 0.5)[..., None]
+    bands = (relative[..., None] >= _BAND_EDGES[:-1]) & (relative[..., None] < _BAND_EDGES[1:])
+    middles = _shares((joint @ bands + 3).swapaxes(2, 3))
+    return [middles, *_profile(ranges), *_profile(_shares(_flat_and_all(plain)))]
 
 
 def deviations(planes: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The shape of the values' spread about their local mean, whatever its scale."""
     quarter_levels = 4 * (planes - box_mean(planes, 3))
-    return _shape(_shares(histograms(quarter_levels, groups, GROUPS, 2 * LEVELS)))
+    return _shape(_shares(_flat_and_all(histograms(quarter_levels, groups, GROUPS, 2 * LEVELS))))
 
 
 def tails(normalised: np.ndarray) -> np.ndarray:
@@ -84,9 +98,30 @@ def content_energy(half: np.ndarray) -> np.ndarray:
     return block_means((luma - box_mean(half[:, :1], 2)[:, 0]) ** 2, BLOCK // 2)
 
 
+def _flat_and_all(counts: np.ndarray) -> np.ndarray:
+    return np.stack([counts[:, 0], counts.sum(axis=1)], axis=1)
+
+
 def _shares(counts: np.ndarray) -> np.ndarray:
-    counts = np.stack([counts[:, 0], counts.sum(axis=1)], axis=1)
-    return counts / counts.sum(axis=2, keepdims=True)
+    return counts / counts.sum(axis=-1, keepdims=True)
+
+
+def _profile(shares: np.ndarray) -> list[np.ndarray]:
+    """A histogram's scale, shape and peaks. One lies at twice epsilon, and others a step apart."""
+    roots, mean = np.sqrt(shares), shares @ _LEVELS + 0.05
+    peaks = roots[..., _PEAKS] - (roots[..., _PEAKS - _FLANKS] + roots[..., _PEAKS + _FLANKS]) / 2
+    evident = peaks > EVIDENT_PEAK
+    last = np.where(evident, _PEAKS, 1).max(axis=-1)
+    highest = _PEAKS[(peaks * np.sqrt(_PEAKS)).argmax(axis=-1)]
+    beyond = (shares * (highest[..., None] < _LEVELS)).sum(axis=-1)
+    places = np.log([mean, last, highest, last / mean, highest / mean, beyond + 0.003])
+    summary = np.stack([*places, np.sqrt(peaks.max(axis=-1).clip(0)), evident.sum(axis=-1)], -1)
+    return [
+        summary,
+        np.arcsinh(peaks[..., _USUAL_PEAKS] / EVIDENT_PEAK),
+        roots[..., :5],
+        _shape(shares),
+    ]
 
 
 def _shape(shares: np.ndarray) -> np.ndarray:

@@ -58,7 +58,7 @@ def stationary(planes: np.ndarray, radius: int) -> np.ndarray:
 
 def alternating(planes: np.ndarray) -> np.ndarray:
     """How short-range correlations differ between odd and even rows and columns."""
-    terms = np.concatenate([_within(_lags(2)), _between(_lags(0))])
+    terms = np.concatenate([_within([*_lags(1), (0, 2), (2, 0)]), _between(_lags(0))])
     phases = _folded(planes, terms, 2).reshape(len(planes), -1, 4)
     return phases @ np.array([[1, 1, 1], [-1, 1, -1], [1, -1, -1], [-1, -1, 1]], np.float32)
 
@@ -87,4 +87,4 @@ def block_means(planes: np.ndarray, side: int = BLOCK) -> np.ndarray:
     """(..., H / side, W / side) means of square blocks."""
     height, width = planes.shape[-2:]
     rows = planes.reshape(*planes.shape[:-2], height // side, side, width).sum(axis=-2)
-    return sum(rows[..., x::side] for x in range(side)) / np.float32(side * side)
+    return functools.reduce(np.add, (rows[..., x::side] for x in range(side))) / (side * side)

@@ -14,6 +14,8 @@ CHUNK = 6
 _OPPONENT = (np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])).astype("f4")
 #: The energy that rounding to whole grey levels leaves in a residual.
 _ROUNDING = 0.08
+#: Below this energy, a quieter place counts no more.
+_QUIET = 0.3
 
 
 def describe_image(image: np.ndarray) -> np.ndarray:
@@ -33,28 +35,27 @@ def _describe(chunk: np.ndarray) -> np.ndarray:
     pixels = np.ascontiguousarray(chunk.transpose(0, 3, 1, 2), dtype=np.float32)
     full = (_OPPONENT @ (pixels - 128).reshape(count, 3, -1)).reshape(pixels.shape)
     half = block_means(full, 2)
-    fine, fine_strength = _residual(full, 3)
-    medium, medium_strength = _residual(half, 2)
-    coarse, coarse_strength = _residual(block_means(half, 2), 2)
+    scales = [_residual(full, 3), _residual(half, 2), _residual(block_means(half, 2), 2)]
+    fine, medium, coarse = (detail / np.sqrt(energy + _ROUNDING) for detail, energy in scales)
+    detail, energy = scales[0]
+    own_colour, own_energy = _apart_from_luma(detail, energy)
     groups = amplitudes.busyness(amplitudes.content_energy(half))
-    colours = pixels - np.roll(pixels, 1, axis=1)
     parts = [
-        correlations.stationary(fine, 4),
+        correlations.stationary(fine, 3),
         correlations.stationary(medium, 2),
         correlations.stationary(coarse, 1),
+        correlations.stationary(_favour_quiet(detail, energy.mean(axis=1, keepdims=True)), 2),
+        correlations.stationary(_favour_quiet(own_colour, own_energy), 2),
         correlations.alternating(fine),
         correlations.periodic(fine),
         correlations.patchiness(fine),
         correlations.patchiness(medium),
-        fine_strength,
-        medium_strength,
-        coarse_strength,
+        *(amplitudes.strength(energy[..., 2::4, 2::4]) for _, energy in scales),
+        amplitudes.strength(own_energy[..., 2::4, 2::4]),
         amplitudes.tails(fine),
         amplitudes.tails(medium),
-        amplitudes.differences(pixels, groups),
-        amplitudes.differences(colours, groups),
+        *amplitudes.neighbours(pixels, groups),
         amplitudes.deviations(pixels, groups),
-        amplitudes.deviations(colours, groups),
         amplitudes.exposure(pixels),
         amplitudes.quantisation(pixels),
         np.full(count, np.log(height * width)),
@@ -63,8 +64,26 @@ def _describe(chunk: np.ndarray) -> np.ndarray:
 
 
 def _residual(planes: np.ndarray, radius: int) -> tuple[np.ndarray, np.ndarray]:
-    """High-passed planes divided by their local strength, and the quantiles of that strength."""
-    residual = planes - box_mean(planes, 1)
-    energy = box_mean(residual * residual, radius)
-    normalised = residual / np.sqrt(energy + np.float32(_ROUNDING))
-    return normalised, amplitudes.strength(energy[..., 2::4, 2::4])
+    """High-passed planes, and their local energy."""
+    detail = planes - box_mean(planes, 1)
+    return detail, box_mean(detail * detail, radius)
+
+
+def _apart_from_luma(detail: np.ndarray, energy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same, less the colour that follows luma nearby, as it does along a photo's edges."""
+    luma = detail[:, :1]
+    shared = box_mean(detail[:, 1:] * luma, 3)
+    slope = shared / (energy[:, :1] + _QUIET)
+    detail, energy = detail.copy(), energy.copy()
+    detail[:, 1:] -= slope * luma
+    energy[:, 1:] -= slope * shared
+    return detail, np.maximum(energy, 0)
+
+
+def _favour_quiet(detail: np.ndarray, energy: np.ndarray) -> np.ndarray:
+    """Weigh by inverse energy, the best way to find a faint signal, and bring to unit strength."""
+    weighted = detail / (energy + _QUIET)
+    power = np.einsum("nchw,nchw->nc", weighted, weighted) / detail[0, 0].size
+    if energy.shape[1] == 1:  # one weight for all channels keeps their balance
+        power = power.mean(axis=1, keepdims=True)
+    return weighted / np.sqrt(power + 1e-6)[..., None, None]

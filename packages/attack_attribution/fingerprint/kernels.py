@@ -74,3 +74,24 @@ def histograms(values: np.ndarray, groups: np.ndarray, group_count: int, bins: i
                 for x in range(width):
                     counts[i, groups[i, y, x], min(int(abs(values[i, c, y, x])), bins - 1)] += 1
     return counts
+
+
+@njit(cache=True)
+def spreads(
+    values: np.ndarray, groups: np.ndarray, group_count: int, bins: int, parts: int
+) -> np.ndarray:
+    """Counts of how far apart a pixel's three whole values lie: (n, group_count, parts, bins).
+
+    The bin is their range. The part is where the middle one lies, from at an end to halfway.
+    """
+    count, _, height, width = values.shape
+    counts = np.zeros((count, group_count, parts, bins), np.float32)
+    for i in range(count):
+        for y in range(height):
+            for x in range(width):
+                a, b, c = values[i, 0, y, x], values[i, 1, y, x], values[i, 2, y, x]
+                one, two, three = abs(a - b), abs(b - c), abs(c - a)
+                spread = max(one, two, three)
+                part = int(2 * parts * min(one, two, three) / (spread + np.float32(0.01)))
+                counts[i, groups[i, y, x], part, min(int(spread), bins - 1)] += 1
+    return counts

@@ -17,9 +17,9 @@ BATCH = 256
 @dataclass(kw_only=True)
 class Network(Method):
     width: int = 256
-    epochs: int = 30
+    epochs: int = 20
     learning_rate: float = 3e-3
-    weight_decay: float = 0.1
+    weight_decay: float = 0.3
     dropout: float = 0.1
     seed: int = 0
 

@@ -11,6 +11,7 @@ import torch
 from attack_attribution import victims
 from attack_attribution.attacks import as_tensor
 from attack_attribution.classes import AttackClass
+from attack_attribution.corpus import Corpus
 from attack_attribution.fingerprint.tiles import TILE
 from attack_attribution.photos import Photo, View
 from attack_attribution.recipe import climbing
@@ -50,6 +51,20 @@ def fill(photos: Sequence[Photo], attacks: Mapping[str, int], seed: int) -> list
     return list(files)
 
 
+def adopt(corpus: Corpus) -> Path:
+    """A file holding one tile of the perturbation in each of a corpus's images."""
+    file = cache.cache_dir("perturbations") / f"{cache.key(BANK_VERSION, corpus.fingerprint)}.npz"
+    if not file.exists():
+        made = []
+        for row, record in enumerate(corpus.records):
+            clean = corpus.original(row)[:TILE, :TILE]
+            lost = 0.5 if record.attack and record.attack["truncate"] else 0.0
+            change = corpus[row][:TILE, :TILE] + lost - clean
+            made.append(Perturbation(AttackClass.parse(record.label), change, clean))
+        _write(file, made)
+    return file
+
+
 def read(file: Path) -> list[Perturbation]:
     with np.load(file) as stored:
         rows = zip(stored["labels"], stored["changes"], stored["cleans"], strict=True)
@@ -60,7 +75,10 @@ def _write_batch(photos: Sequence[Photo], job: tuple[Path, str]) -> None:
     file, victim = job
     rng = np.random.default_rng(int(file.stem, 16))
     cleans = np.stack([_view(rng, photos).pixels() for _ in range(BATCH)])
-    made = list(_attack(rng, victim, cleans))
+    _write(file, list(_attack(rng, victim, cleans)))
+
+
+def _write(file: Path, made: Sequence[Perturbation]) -> None:
     with atomic(file) as draft:
         np.savez(
             draft,
@@ -73,7 +91,7 @@ def _write_batch(photos: Sequence[Photo], job: tuple[Path, str]) -> None:
 def _view(rng: np.random.Generator, photos: Sequence[Photo]) -> View:
     size = int(rng.choice(PHOTO_SIZES))
     left, top = rng.integers(size - TILE + 1, size=2).tolist()
-    return View(photos[rng.integers(len(photos))], TILE, left, top, size)
+    return View(photos[int(rng.integers(len(photos)))], TILE, left, top, size)
 
 
 def _attack(rng: np.random.Generator, victim: str, cleans: np.ndarray) -> Iterator[Perturbation]:

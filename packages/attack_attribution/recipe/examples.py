@@ -53,7 +53,7 @@ def make(rng: Generator, picture: Image.Image, side: int, donors: Donors) -> Exa
         elif rng.random() < 0.08:  # as from a victim with other first filters
             change, legible = change[..., rng.permutation(3)], False
         if rng.random() < 0.12:
-            values = _noisy(rng, values, strength * log_uniform(rng, 0.1, 0.7))
+            values = harmless.grain(rng, values, strength * log_uniform(rng, 0.1, 0.7))
         values = _partly(rng, values, transplanting.apply(rng, values, change))
     elif rng.random() < 0.5:
         values = _partly(rng, values, _noisy(rng, values, log_uniform(rng, 0.5, 30)))
@@ -72,7 +72,7 @@ def make(rng: Generator, picture: Image.Image, side: int, donors: Donors) -> Exa
 def _host(rng: Generator, picture: Image.Image, side: int) -> np.ndarray:
     """A crop at the picture's own scale or another, as an editor or a codec might leave it."""
     shortest = min(picture.size)
-    span = side if rng.random() < 0.4 else round(side * log_uniform(rng, 0.7, 4))
+    span = side if rng.random() < 0.4 else round(side * log_uniform(rng, 0.8, 3.5))
     span = min(span, shortest)
     left, top = (8 * int(rng.integers((length - span) // 8 + 1)) for length in picture.size)
     crop = picture.crop((left, top, left + span, top + span))
@@ -96,7 +96,7 @@ def _partly(rng: Generator, before: np.ndarray, after: np.ndarray) -> np.ndarray
     changed = np.zeros((*after.shape[:2], 1), bool)
     top, left = rng.integers(len(after) // 3, size=2)
     changed[top:, left:] = True
-    return np.where(np.rot90(changed, rng.integers(4)), after, before)
+    return np.where(np.rot90(changed, int(rng.integers(4))), after, before)
 
 
 def _stored(rng: Generator, values: np.ndarray, storage: str, strength: float) -> np.ndarray:
@@ -115,7 +115,7 @@ def _stored(rng: Generator, values: np.ndarray, storage: str, strength: float) -
         codec = storage.upper()
         low, high = LIGHT[codec]
         if strength:  # a weak attack survives only the highest qualities
-            low = max(low, round(103 - 4.5 * strength))
+            low = max(low, min(high, round(104 - 4 * strength)))
     options = {"subsampling": int(rng.choice([0, 2, 2]))} if codec == "JPEG" else {"method": 2}
     return harmless.saved_as(values, codec, quality=int(rng.integers(low, high + 1)), **options)
 
@@ -125,5 +125,5 @@ def _framed(rng: Generator, values: np.ndarray, side: int) -> np.ndarray:
     top, left = rng.integers(min(PERIOD, len(values) - side) + 1, size=2) * (rng.random() < 0.25)
     pixels = values[top : top + side, left : left + side].round().clip(0, 255).astype(np.uint8)
     if rng.random() < 0.2:
-        pixels = np.rot90(pixels, rng.integers(4))[:, :: rng.choice([1, -1])]
+        pixels = np.rot90(pixels, int(rng.integers(4)))[:, :: rng.choice([1, -1])]
     return pixels

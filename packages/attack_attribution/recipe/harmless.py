@@ -11,8 +11,8 @@ from PIL import Image
 from scipy.ndimage import convolve, gaussian_filter
 
 FILTERS = {
-    Image.Resampling.NEAREST: 0.1,
-    Image.Resampling.BILINEAR: 0.25,
+    Image.Resampling.NEAREST: 0.05,
+    Image.Resampling.BILINEAR: 0.3,
     Image.Resampling.BICUBIC: 0.4,
     Image.Resampling.LANCZOS: 0.25,
 }
@@ -68,7 +68,7 @@ def grain(rng: Generator, values: np.ndarray, strength: float) -> np.ndarray:
 def sensor(rng: Generator, values: np.ndarray, strength: float) -> np.ndarray:
     """Shot noise on a Bayer mosaic, demosaiced: honest noise with a period of two pixels."""
     height, width, _ = values.shape
-    sites = np.tile(np.rot90(_BAYER, rng.integers(4)), (height // 2, width // 2, 1))
+    sites = np.tile(np.rot90(_BAYER, int(rng.integers(4))), (height // 2, width // 2, 1))
     noise = strength * np.sqrt(values.clip(4) / 128) * rng.normal(size=(height, width, 1))
     raw, kept = (values + noise, 0) if rng.random() < 0.5 else (noise, values)
     return kept + convolve(raw * sites, _DEMOSAIC) / convolve(sites, _DEMOSAIC)
@@ -113,7 +113,7 @@ def retouch(rng: Generator, values: np.ndarray) -> np.ndarray:
         values = values[..., rng.permutation(3)]
     if rng.random() < 0.3:
         grey = values.mean(axis=2, keepdims=True)
-        values = grey + (values - grey) * rng.choice([0, 0.5, 1.4, 2])
+        values = grey + (values - grey) * rng.choice([0, 0.6, 1.3, 1.7])
     if rng.random() < 0.2:
         values = (values - 128) * rng.uniform(0.6, 1.6) + rng.uniform(90, 160)
     if rng.random() < 0.15:

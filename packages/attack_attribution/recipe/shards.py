@@ -13,9 +13,7 @@ from attack_attribution.photos import Photo
 from attack_attribution.recipe import examples
 from attack_attribution.recipe.climbing import draw
 from attack_attribution.recipe.transplanting import Donors
-from attack_attribution.scanning.reading import read_pixels
 from forensic_core import cache, progress
-from forensic_core.errors import UserError
 from forensic_core.fanout import fan_out
 from forensic_core.files import atomic
 
@@ -35,6 +33,10 @@ class Described:
     labels: np.ndarray
     compressed: np.ndarray
     legible: np.ndarray
+
+    @classmethod
+    def join(cls, parts: Sequence["Described"]) -> "Described":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def take(self, rows: np.ndarray) -> "Described":
         return Described(**{name: values[rows] for name, values in vars(self).items()})
@@ -57,8 +59,7 @@ def describe(
     work = fan_out(functools.partial(_write_shard, donors, sides), missing)
     for _ in progress.track(work, "Making examples", len(missing)):
         pass
-    shards = [dict(np.load(file)) for file, _ in jobs]
-    return Described(**{name: np.concatenate([s[name] for s in shards]) for name in shards[0]})
+    return Described.join([Described(**np.load(file)) for file, _ in jobs])
 
 
 def _write_shard(
@@ -79,7 +80,4 @@ def _write_shard(
 
 @functools.lru_cache(maxsize=1)
 def _picture(photo: Photo) -> Image.Image:
-    try:
-        return Image.fromarray(read_pixels(photo.path))
-    except UserError as error:
-        raise UserError(f"{photo.path}: {error}") from error
+    return Image.fromarray(photo.pixels())

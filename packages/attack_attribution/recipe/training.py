@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from attack_attribution import photos
-from attack_attribution.classes import AttackClass
+from attack_attribution.classes import CLEAN, AttackClass
+from attack_attribution.corpus import Corpus
 from attack_attribution.fingerprint.network import Network
 from attack_attribution.fingerprint.tiles import SMALLEST, TILE
 from attack_attribution.photos import Photo
@@ -21,7 +23,9 @@ from forensic_core.errors import UserError
 
 FAMILIES = ("fgsm", "pgd", "momentum", "l2")
 #: Attacks and examples for validation, as shares of those for training.
-VALIDATION_ATTACKS, VALIDATION_EXAMPLES = 0.1, 0.04
+VALIDATION_ATTACKS, VALIDATION_EXAMPLES = 0.2, 0.025
+#: Further training examples from a corpus, as such a share.
+CORPUS_EXAMPLES = 0.18
 #: Training examples are single tiles. Validation ones are images of four, to be pooled.
 TRAINING_SIDES, VALIDATION_SIDES = {TILE: 0.88, 80: 0.04, SMALLEST: 0.08}, {2 * TILE: 1.0}
 #: The attacked photos' share of the hosts, when there are other clean images too.
@@ -38,51 +42,62 @@ class Recipe:
     examples: int = 60_000
     #: Families and victims to withhold, to measure what happens to an unfamiliar one.
     leave_out: list[str] = field(default_factory=list)
-    epochs: int = 30
+    epochs: int = 20
     seed: int = 0
 
-    def train(self, split: photos.Split, clean: Sequence[Sequence[Photo]] = ()) -> Scanner:
-        """Attack the split's training photos. `clean` holds further sources of honest images."""
+    def train(
+        self,
+        split: photos.Split,
+        clean: Sequence[Sequence[Photo]] = (),
+        corpus: Corpus | None = None,
+    ) -> Scanner:
+        """Attack the split's training photos, and calibrate on its validation photos.
+
+        `clean` holds further sources of honest images, and `corpus` further attacked images of
+        the training photos.
+        """
         if not split.train:
             raise UserError("Training needs at least two different photos. Give more.")
         names = {
             head: [name for name in (*answers, UNKNOWN) if name not in self.leave_out]
             for head, answers in (("family", FAMILIES), ("victim", self.victims))
         }
-        training, validation = self.describe(split, clean)
+        training, validation = map(self._without_left_out, self._describe(split, clean, corpus))
         network = Network(epochs=self.epochs, seed=self.seed)
         network.fit(training.features[:, 0, 0], targets(training, names))
         return calibrate(network, names, validation)
 
-    def describe(
-        self, split: photos.Split, clean: Sequence[Sequence[Photo]]
+    def _describe(
+        self, split: photos.Split, clean: Sequence[Sequence[Photo]], corpus: Corpus | None
     ) -> tuple[Described, Described]:
         """Training and validation examples, which share no photo and no perturbation."""
-        parts = [hold_back(source) for source in clean]
-        kept, checked = [part.train for part in parts], [part.validation for part in parts]
-        return (
-            self._part(split.train, kept, 1, 1, TRAINING_SIDES),
-            self._part(
-                split.validation, checked, VALIDATION_ATTACKS, VALIDATION_EXAMPLES, VALIDATION_SIDES
-            ),
-        )
+        sources = [hold_back(source) for source in clean]
+        files = self._attack(split.train, 1)
+        hosts = _hosts(split.train, [source.train for source in sources], self.examples)
+        training = [self._transplant(files, hosts, TRAINING_SIDES)]
+        if corpus:
+            hosts = _hosts(split.train, [], CORPUS_EXAMPLES * self.examples)
+            training.append(self._transplant([bank.adopt(corpus)], hosts, TRAINING_SIDES))
 
-    def _part(
-        self,
-        attacked: Sequence[Photo],
-        clean: Sequence[Sequence[Photo]],
-        attack_share: float,
-        example_share: float,
-        sides: dict[int, float],
-    ) -> Described:
+        files = self._attack(split.validation, VALIDATION_ATTACKS)
+        others = [source.validation for source in sources]
+        hosts = _hosts(split.validation, others, VALIDATION_EXAMPLES * self.examples)
+        return Described.join(training), self._transplant(files, hosts, VALIDATION_SIDES)
+
+    def _attack(self, source: Sequence[Photo], share: float) -> list[Path]:
         everyone = self.victims | self.strangers
-        attacks = {name: max(1, int(count * attack_share)) for name, count in everyone.items()}
-        donors = Donors(tuple(bank.fill(attacked, attacks, self.seed)), tuple(self.victims))
-        count = max(FEWEST_EXAMPLES, round(self.examples * example_share))
-        made = shards.describe(_hosts(attacked, clean, count), donors, sides, self.seed)
-        meanings = (AttackClass.parse(label) if label else AttackClass() for label in made.labels)
-        withheld = [m.family in self.leave_out or m.victim in self.leave_out for m in meanings]
-        return made.take(~np.array(withheld))
+        counts = {victim: max(1, int(share * count)) for victim, count in everyone.items()}
+        return bank.fill(source, counts, self.seed)
+
+    def _transplant(
+        self, files: Sequence[Path], hosts: Sequence[Photo], sides: dict[int, float]
+    ) -> Described:
+        return shards.describe(hosts, Donors(tuple(files), tuple(self.victims)), sides, self.seed)
+
+    def _without_left_out(self, examples: Described) -> Described:
+        meanings = (AttackClass.parse(label or CLEAN) for label in examples.labels)
+        kept = [{meaning.family, meaning.victim}.isdisjoint(self.leave_out) for meaning in meanings]
+        return examples.take(np.array(kept))
 
 
 def hold_back(source: Sequence[Photo]) -> photos.Split:
@@ -91,8 +106,11 @@ def hold_back(source: Sequence[Photo]) -> photos.Split:
     return photos.Split([p for i, p in enumerate(ordered) if i % 7], ordered[::7], [])
 
 
-def _hosts(attacked: Sequence[Photo], clean: Sequence[Sequence[Photo]], count: int) -> list[Photo]:
-    """`count` photos, repeats together. A source weighs as the square root of its size."""
+def _hosts(
+    attacked: Sequence[Photo], clean: Sequence[Sequence[Photo]], wanted: float
+) -> list[Photo]:
+    """So many photos, repeats together. A source weighs as the square root of its size."""
+    count = max(FEWEST_EXAMPLES, round(wanted))
     others = [(photo, len(source) ** -0.5) for source in clean for photo in source]
     total = sum(weight for _, weight in others) or 1
     weights = [PHOTO_SHARE / len(attacked)] * len(attacked)

@@ -19,6 +19,7 @@ FLAT_RANGE = 1
 TOO_SMALL = f"The image is under {tiles.SMALLEST} pixels on a side, too small to judge."
 TOO_FLAT = "The image is one flat colour, with no texture to judge."
 TOO_COMPRESSED = "The image is compressed so strongly that an attack would no longer show."
+TOO_CLOSE = "The image shows signs of an attack, but harmless noise can look the same."
 
 
 @dataclass(kw_only=True)
@@ -55,6 +56,8 @@ class Scanner(Method):
         if probability >= self.threshold:
             attack, victim = (self._name(head, shares[head]) for head in ("family", "victim"))
             return _with_estimates(Verdict("adversarial", probability, attack, victim), shares)
+        if probability > 0.5:
+            return Verdict("inconclusive", probability, reason=TOO_CLOSE)
         if shares["compressed"][1] > 0.5:
             return Verdict("inconclusive", probability, reason=TOO_COMPRESSED)
         return Verdict("clean", probability)
