@@ -1,7 +1,7 @@
 # @package _global_
 # Goebel et al.: detect an attack, name its family and victim, and estimate its parameters.
 defaults:
-  - override /model: cooccurrence
+  - override /model: residual
 
 default_data: ${profile.images.data}
 task:

@@ -16,6 +16,9 @@ from experiments.records import Record
 from experiments.reporting.sections import Entry, Picture, Table, value
 from experiments.results import Results
 from experiments.tables import _attribution_paper as paper
+from experiments.tasks.attribution_example import Example
+
+Rows = list[list[Entry | str]]
 
 MODELS = {
     "direct": "Direct",
@@ -49,7 +52,7 @@ def table1(results: Results) -> Table:
         "described: fooled": ("described", "fooled"),
         "described: reached target": ("described", "reached_target"),
     }
-    rows: list[list[Entry | str]] = []
+    rows: Rows = []
     for victim in task["victims"]:
         for setting, attack in zip(settings, protocols.grid("released", settings), strict=True):
             label = attack.label(victim)
@@ -92,7 +95,7 @@ def residual_confusion(results: Results) -> Table:
 
 def table5(results: Results) -> Table:
     runs = _detectors(results)
-    rows = [
+    rows: Rows = [
         [
             title,
             *(value(run, f"{name}_balanced_accuracy") for run in runs),
@@ -112,25 +115,24 @@ def table5(results: Results) -> Table:
 
 def table6(results: Results) -> Table:
     runs = _detectors(results)
-    rows = [
+    any_run = next((run for run in runs if run.finished), runs[0])
+    rows: Rows = [
         [
             title,
             *(value(run, f"{name}_rmse", percent=False, digits=2) for run in runs),
             " / ".join(f"{error:g}" for error in paper.RMSES[name]),
-            value(
-                [run for run in runs if run.finished][:1] or runs[:1],
-                f"{name}_constant_rmse",
-                percent=False,
-                digits=2,
-            ),
+            value(any_run, f"{name}_constant_rmse", percent=False, digits=2),
         ]
         for name, title in PARAMETERS.items()
     ]
     note = (
         "Over all settings, trained and in between. The paper's detectors use its equation 3 "
-        "within the true victim and family. The constant guess always answers the mean of the "
-        "settings, and an estimate is of use only if it beats that."
+        "within the true victim and family; the residual detector gives its own estimates. The "
+        "constant guess always answers the mean of the settings, and an estimate is of use only "
+        "if it beats that."
     )
+    if runs[0].config["task"]["attacks"]:
+        note += " This grid is not the paper's, so its errors and ours are on different scales."
     columns = [*_columns("Parameter"), "Constant guess"]
     return Table("Table 6: parameter estimation (RMSE)", columns, rows, [note, *_scale(runs)])
 
@@ -143,7 +145,7 @@ def control(results: Results) -> Table:
         kinds[f"{source}_native"] = f"{source}, a crop of its own pixels"
     kinds["gaussian_noise"] = "Test photos with Gaussian noise"
     kinds["uniform_noise"] = "Test photos with uniform noise"
-    rows = [
+    rows: Rows = [
         [
             title,
             f"{max(run.metrics.get(f'{kind}_flagged_n', 0) for run in runs):g}",
@@ -163,8 +165,9 @@ def control(results: Results) -> Table:
 
 def figure3(results: Results) -> Picture:
     task = results.cells[results.cell("+exp=pgd_example").key].task
+    assert isinstance(task, Example)
     note = "The attack spreads the counts away from the diagonal. Photo: SpaceX, public domain."
-    return Picture("Figure 3: a photo, clean and attacked", task.figure, [note])  # type: ignore[attr-defined]
+    return Picture("Figure 3: a photo, clean and attacked", task.figure, [note])
 
 
 def figure5(results: Results) -> Picture:
@@ -210,7 +213,7 @@ def _confusion(results: Results, model: str, number: str) -> Table:
         return " / ".join(f"{100 * share:.3g}" for share in values) if any(values) else ""
 
     recalls = run.details.get("recalls", [{}] * len(names))
-    rows = [
+    rows: Rows = [
         [
             f"{row + 1}. {name}",
             *(shares(row, column) for column in range(len(names))),
@@ -219,7 +222,7 @@ def _confusion(results: Results, model: str, number: str) -> Table:
         for row, name in enumerate(names)
     ]
     columns = ["True class", *(str(column + 1) for column in range(len(names))), "Our recall"]
-    note = f"Columns are answers. Cells hold {' / '.join(matrices) or 'nothing yet'}; blank is 0."
+    note = f"Columns are answers, and blank is 0. Figures: {' / '.join(matrices) or 'none yet'}."
     return Table(f"{number}: confusion matrix, {MODELS[model]} (%)", columns, rows, [note])
 
 

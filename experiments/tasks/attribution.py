@@ -71,7 +71,7 @@ class Attribution(GridTask):
             alarms = scoring.flagged(scoring.explained(detector.predict_record(images)), protocol)
             metrics |= evaluation.rate(f"{name}_flagged", alarms, origins)
         metrics |= {
-            "train_views": np.count_nonzero(train.labels == CLEAN),
+            "train_views": list(train.labels).count(CLEAN),
             "train_photos": len(set(train.column("photo"))),
             "attacked_test_views": len(set(test.column("original")[~clean])),
             "attacked_test_photos": len(set(sources[~clean])),

@@ -5,7 +5,6 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any, Literal, get_args
 
 import eagerpy as ep
@@ -22,6 +21,11 @@ from forensic_core.errors import UserError, unknown
 
 #: Away from the victim's answer, towards a random wrong class, or away from a random wrong class.
 Goal = Literal["untargeted", "targeted", "away"]
+METHODS: dict[str, Any] = {
+    name: method
+    for name, method in inspect.getmembers(foolbox.attacks, inspect.isclass)
+    if issubclass(method, foolbox.attacks.Attack) and not inspect.isabstract(method)
+}
 MOST_SHARED_GRADIENTS = 64
 
 
@@ -47,6 +51,8 @@ class Attack:
     def __post_init__(self) -> None:
         if str(self.family).split() != [self.family] or self.family == CLEAN:
             raise UserError(f"An attack's family must be one word, and cannot be {self.family!r}.")
+        if self.method not in METHODS:
+            raise unknown("Foolbox attack", self.method, METHODS)
         if self.goal not in get_args(Goal):
             raise unknown("goal", self.goal, get_args(Goal))
         for name, kind in (("epsilon", float), ("step_size", float), ("steps", int)):
@@ -58,7 +64,7 @@ class Attack:
     @property
     def follows_gradient(self) -> bool:
         """Whether this is gradient descent, which treats the images of a batch apart."""
-        return issubclass(self._foolbox_class(), BaseGradientDescent)
+        return issubclass(METHODS[self.method], BaseGradientDescent)
 
     def label(self, victim: str) -> str:
         return AttackClass(victim, self.family, self.epsilon, self.step_size, self.steps).label
@@ -68,19 +74,9 @@ class Attack:
         named = {"abs_stepsize": step, "steps": self.steps, "random_start": self.random_start}
         arguments = {name: value for name, value in named.items() if value is not None}
         try:
-            return self._foolbox_class()(**arguments, **self.options)
+            return METHODS[self.method](**arguments, **self.options)
         except TypeError as error:
             raise UserError(f"Foolbox's {self.method} refuses these settings: {error}.") from error
-
-    def _foolbox_class(self) -> Any:
-        choices = {
-            name: value
-            for name, value in inspect.getmembers(foolbox.attacks, inspect.isclass)
-            if issubclass(value, foolbox.attacks.Attack) and not inspect.isabstract(value)
-        }
-        if self.method not in choices:
-            raise unknown("Foolbox attack", self.method, choices)
-        return choices[self.method]
 
 
 class Attacker:
@@ -132,7 +128,9 @@ class Attacker:
 
 
 def positive(name: str, value: Any, kind: type = float) -> Any:
-    if not (isinstance(value, Real) and 0 < value < math.inf and kind(value) == value):
+    if not (
+        isinstance(value, int | float | np.number) and 0 < value < math.inf and kind(value) == value
+    ):
         wanted = "a whole number" if kind is int else "a number"
         raise UserError(f"An attack's {name} must be {wanted} above 0, not {value!r}.")
     return kind(value)

@@ -50,8 +50,10 @@ def clusters_figure(maps: Mapping[str, tuple[np.ndarray, Sequence[str]]]) -> Fig
             victim = AttackClass.parse(label).victim
             shape = victims.setdefault(victim, len(victims))
             attack = attacks.setdefault(label.removeprefix(victim), len(attacks))
+            x, y = np.asarray(points)[np.asarray(labels) == label].T
             axes.scatter(
-                *np.asarray(points)[np.asarray(labels) == label].T,
+                x,
+                y,
                 s=22,
                 marker=_MARKERS[shape % len(_MARKERS)],
                 facecolors="none",

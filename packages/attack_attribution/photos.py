@@ -127,8 +127,9 @@ def tiles(
     chosen = photos[:count]
     orders = [np.random.default_rng(int(each.digest, 16)).permutation(len(grid)) for each in chosen]
     views = (
-        View(photo, size, *grid[order[turn]], resize)
+        View(photo, size, left, top, resize)
         for turn in range(len(grid))
         for photo, order in zip(chosen, orders, strict=True)
+        for left, top in [grid[order[turn]]]
     )
     return list(islice(views, len(photos) if count is None else count))

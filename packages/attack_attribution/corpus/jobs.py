@@ -25,7 +25,7 @@ class Job:
 class Batch:
     """Views of one size that are attacked together, by attacks that may share gradients."""
 
-    views: tuple[View, ...]
+    views: list[View]
     victim: str
     attacks: tuple[Attack, ...]
     seed: int
@@ -51,17 +51,17 @@ def batches(jobs: Iterable[Job]) -> list[Batch]:
         if job.victim and job.attack:
             attacks_on[job.view, job.victim, job.seed].append(job.attack)
 
-    planned: list[tuple[list[View], str, tuple[Attack, ...], int]] = []
-    filling: dict[object, list[View]] = {}
+    planned: list[Batch] = []
+    filling: dict[object, Batch] = {}
     for (view, victim, seed), attacks in attacks_on.items():
         for together in _sharing_gradients(attacks):
             kind = (view.size, victim, together, seed)
             room = BATCH_PIXELS // view.size**2 if together[0].follows_gradient else 1
-            if kind not in filling or len(filling[kind]) >= room:
-                filling[kind] = []
-                planned.append((filling[kind], victim, together, seed))
-            filling[kind].append(view)
-    return [Batch(tuple(views), *rest) for views, *rest in planned]  # type: ignore[arg-type]
+            if kind not in filling or len(filling[kind].views) >= room:
+                filling[kind] = Batch([], victim, together, seed)
+                planned.append(filling[kind])
+            filling[kind].views.append(view)
+    return planned
 
 
 def _sharing_gradients(attacks: Sequence[Attack]) -> Iterator[tuple[Attack, ...]]:

@@ -16,7 +16,7 @@ def tune(network: nn.Module, device: torch.device) -> nn.Module:
     assert isinstance(graph, fx.GraphModule)
     if device.type == "cpu":
         _use_winograd(graph)
-    return graph.requires_grad_(False).to(device, memory_format=torch.channels_last)
+    return graph.requires_grad_(False).to(device).to(memory_format=torch.channels_last)
 
 
 def _use_winograd(network: fx.GraphModule) -> None:
