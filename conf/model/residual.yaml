@@ -1,4 +1,4 @@
 name: residual
-copies: 16  # training tiles cut from each image
-epochs: 25
+copies: 16  # training tiles cut from each image, on average
+epochs: 20
 width: 256

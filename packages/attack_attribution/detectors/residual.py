@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from attack_attribution.classes import CLEAN, AttackClass
 from attack_attribution.corpus.store import Corpus
@@ -20,15 +20,17 @@ from forensic_core.predictions import ClassTable, Predictions
 ESTIMATED = ("step_size", "steps")
 #: Of a corpus image's tiles, the share that moves to another photo, and that is also weakened.
 MOVED, WEAKENED = 0.75, 0.3
+#: The clean images that are kept in memory to receive them.
+MOST_HOSTS = 2000
 
 
 @dataclass(kw_only=True)
 class Residual(Detector):
     """Given a `Corpus`, it also transplants perturbations and learns to estimate their steps."""
 
-    #: Training tiles cut from each image.
+    #: Training tiles cut from each image, on average.
     copies: int = 16
-    epochs: int = 25
+    epochs: int = 20
     width: int = 256
 
     def fit(self, inputs: Images, labels: np.ndarray) -> Self:
@@ -41,15 +43,20 @@ class Residual(Detector):
             for name in ESTIMATED
             if (values := sorted({getattr(meaning, name) for meaning in meanings} - {None}))
         }
-        self.groups_ = np.unique([m.attribution for m in meanings], return_inverse=True)[1]
+        groups = [meaning.attribution for meaning in meanings] or self.classes_
+        self.groups_ = np.unique(groups, return_inverse=True)[1]
 
-        gains = np.array([self._gains(rng, label) for label in labels])
+        # As many tiles of clean images as of each family on each victim.
+        group_of = self.groups_[np.searchsorted(self.classes_, labels)]
+        sizes = np.bincount(group_of)
+        counts = np.ceil(self.copies * sizes.mean() / sizes[group_of]).astype(int)
+        gains = [self._gains(rng, *item) for item in zip(labels, counts, strict=True)]
         if isinstance(inputs, Corpus):
             batches = _transplanted(rng, inputs, gains)
         else:
-            batches = ([_tile(rng, image) for _ in range(self.copies)] for image in inputs)
+            batches = ([_tile(rng, inputs[row]) for _ in range(n)] for row, n in enumerate(counts))
         features = list(progress.track(fan_out(describe, batches), "Describing", len(inputs)))
-        targets = self._targets(np.repeat(labels, self.copies), gains.ravel())
+        targets = self._targets(np.repeat(labels, counts), np.concatenate(gains))
         network = Network(width=self.width, epochs=self.epochs, dropout=0.2, seed=self.seed)
         self.network_ = network.fit(np.concatenate(features), targets)
         return self
@@ -62,29 +69,28 @@ class Residual(Detector):
         estimates = {name: np.zeros(len(inputs)) for name in self.points_}
         for row, image in enumerate(progress.track(inputs, "Classifying")):
             logits = self.network_.logits(describe_image(image))
-            logs = log_softmax(logits["class"].mean(axis=(0, 1)))
-            if "group" in logits:
-                logs = (logs + log_softmax(logits["group"].mean(axis=(0, 1)))[self.groups_]) / 2
-            scores[row] = softmax(logs)
+            of_class, of_group = (logits[head].mean(axis=(0, 1)) for head in ("class", "group"))
+            scores[row] = softmax((of_class + of_group[self.groups_]) / 2)
             for name, points in self.points_.items():
                 estimates[name][row] = np.mean(softmax(logits[name], axis=-1) @ points)
         predictions = Predictions.from_scores(ClassTable.of(self.classes_), scores)
         return replace(predictions, estimates=estimates)
 
-    def _gains(self, rng: np.random.Generator, label: str) -> np.ndarray:
+    def _gains(self, rng: np.random.Generator, label: str, count: int) -> np.ndarray:
         """What to multiply a perturbation by in each copy, for a smaller step of whole levels."""
         step = AttackClass.parse(label).step_size if "step_size" in self.points_ else None
         smaller = np.arange(np.ceil(self.points_["step_size"][0]), step) if step else np.empty(0)
         if not (step and len(smaller)):
-            return np.ones(self.copies)
-        weakened = rng.random(self.copies) < WEAKENED
-        return np.where(weakened, rng.choice(smaller, self.copies) / step, 1)
+            return np.ones(count)
+        weakened = rng.random(count) < WEAKENED
+        return np.where(weakened, rng.choice(smaller, count) / step, 1)
 
     def _targets(self, labels: np.ndarray, gains: np.ndarray) -> dict[str, np.ndarray]:
         classes = np.searchsorted(self.classes_, labels)
-        targets = {"class": np.eye(len(self.classes_))[classes] * (gains == 1)[:, None]}
-        if len(self.groups_):
-            targets["group"] = np.eye(self.groups_.max() + 1)[self.groups_[classes]]
+        targets = {
+            "class": np.eye(len(self.classes_))[classes] * (gains == 1)[:, None],
+            "group": np.eye(self.groups_.max() + 1)[self.groups_[classes]],
+        }
         for name, points in self.points_.items():
             values = np.array([getattr(AttackClass.parse(c), name) for c in self.classes_], float)
             values = values[classes] * (gains if name == "step_size" else 1)
@@ -93,21 +99,28 @@ class Residual(Detector):
 
 
 def _transplanted(
-    rng: np.random.Generator, corpus: Corpus, gains: np.ndarray
+    rng: np.random.Generator, corpus: Corpus, gains: list[np.ndarray]
 ) -> Iterator[list[np.ndarray]]:
     """Each image's tiles: pieces of its perturbation, on its own photo or on another."""
-    hosts = np.flatnonzero(corpus.labels == CLEAN)
+    hosts = [corpus[row] for row in np.flatnonzero(corpus.labels == CLEAN)[:MOST_HOSTS]]
     for row, image_gains in enumerate(gains):
         original = corpus.original(row)
         both = np.dstack([original, corpus[row].astype(np.int16) - original])
         batch = []
         for gain in image_gains:
             host, change = np.dsplit(_tile(rng, both), 2)
-            if len(hosts) and rng.random() < MOVED:
-                other = _tile(rng, np.rot90(corpus[rng.choice(hosts)], int(rng.integers(4))))
+            if hosts and rng.random() < MOVED:
+                other = _tile(rng, _varied(rng, hosts[rng.integers(len(hosts))]))
                 host = other if other.shape == host.shape else host
             batch.append((host + np.round(gain * change)).clip(0, 255).astype(np.uint8))
         yield batch
+
+
+def _varied(rng: np.random.Generator, photo: np.ndarray) -> np.ndarray:
+    """Turned, mirrored, and at times with its colours exchanged or inverted."""
+    photo = np.rot90(photo, int(rng.integers(4)))[:, :: rng.choice([1, -1])]
+    photo = photo[..., rng.permutation(3)] if rng.random() < 0.4 else photo
+    return 255 - photo if rng.random() < 0.2 else photo
 
 
 def _tile(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:

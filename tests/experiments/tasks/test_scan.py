@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from attack_attribution import photos
+from attack_attribution.classes import AttackClass
+from attack_attribution.recipe import debian
+from attack_attribution.scanning import Verdict
+from experiments.tasks import _scan_attacks, _scan_scores
+from experiments.tasks._scan_scores import Scanned
+
+
+def attacked(*verdicts):
+    count = len(verdicts)
+    truths = np.full(count, AttackClass("vgg16", "pgd", 8, 2, 10))
+    return Scanned(np.array(verdicts), np.arange(count), truths, np.full(count, 8))
+
+
+def said(attack, victim, epsilon):
+    intervals = {
+        "epsilon": epsilon and (epsilon - 1, epsilon + 1),
+        "step_size": None,
+        "steps": None,
+    }
+    return Verdict("adversarial", 1.0, attack, victim, epsilon, intervals=intervals)
+
+
+def test_unknown_and_withheld_answers_count_as_misses():
+    scanned = attacked(
+        said("pgd", "vgg16", 9.0),
+        said("pgd", "unknown", 11.0),
+        said("unknown", "resnet50", None),
+        Verdict("inconclusive", 0.1),
+    )
+    metrics = _scan_scores.attribution("x", scanned) | _scan_scores.estimation(scanned)
+    expected = {
+        "x_flagged": 3 / 4,
+        "x_inconclusive": 1 / 4,
+        "x_family_right": 2 / 3,
+        "x_victim_right": 1 / 3,
+        "x_victim_unknown": 1 / 3,
+        "x_epsilon_close": 1 / 3,
+        "epsilon_given": 2 / 3,
+        "epsilon_covered": 1 / 2,
+        "steps_given": 0,
+    }
+    assert {name: metrics[name] for name in expected} == pytest.approx(expected)
+
+
+def test_calibration_weighs_both_kinds_alike():
+    harmless = Scanned.clean([Verdict("clean", 0.3)] * 9, list("abcdefghi"))
+    error, (only,) = _scan_scores.calibration(harmless, attacked(Verdict("clean", 0.3)))
+    assert (error, only["true"], only["images"]) == pytest.approx((0.2, 0.5, 10))
+
+
+def test_more_test_attacks_extend_fewer():
+    few, many = (_scan_attacks.jobs(photos.samples(), "resnet50", 128, n) for n in (8, 16))
+    assert many[:8] == few
+    assert {job.attack.family for job in few} == set(_scan_attacks.METHODS)
+
+
+def test_no_held_out_package_is_trained_on():
+    assert not {name for kind in debian.HELD_OUT.values() for name in kind} & set(debian.TRAINING)
