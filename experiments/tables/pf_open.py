@@ -37,7 +37,8 @@ def attacks(results: Results) -> Table:
     if results.profile != "quick":
         notes.append(
             "alexa200 is the headline: 100 sites monitored, 50 others for training and 50 more "
-            "for testing, all from one collection. alexa200_open flatters every attack, since "
+            "for testing, all from one collection. Its site 199 holds copies of site 21, so naming "
+            "that page rightly costs 2 points of FPR. alexa200_open flatters every attack, since "
             "its first packet alone nearly tells monitored from unmonitored."
         )
     columns = ["Data", "Attack", "Monitored / other test traces", *RATES.values()]

@@ -83,7 +83,7 @@ def fold_in_plsi(documents: csr_array, topics: np.ndarray, iterations: int) -> n
 def fit_lda(
     documents: csr_array, count: int, iterations: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Posterior mean mixtures, and exp E[log P(word | topic)], under symmetric priors of 1 / topics.
+    """Mean mixtures, and exp E[log P(word | topic)], under symmetric priors of 1 / topics.
 
     Updates start from PLSI's answer: from noise, sparse priors lock in the first random choices.
     """

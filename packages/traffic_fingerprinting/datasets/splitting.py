@@ -52,11 +52,14 @@ def groups(traces: TraceSet) -> np.ndarray:
     """A number for each trace, shared by visits to one unmonitored site.
 
     That site is the folder under `unmonitored/`, or the `<site>` of a `<site>-<visit>` name.
+    A prefix that all of them have, as in `capture-1` and `capture-2`, names no site.
     """
-    keys = [
-        (label == UNMONITORED and _unmonitored_site(name)) or f"/{position}"
-        for position, (label, name) in enumerate(zip(traces.labels, traces.names, strict=True))
-    ]
+    rows = np.flatnonzero(traces.labels == UNMONITORED).tolist()
+    prefixes = {row: _site_in_file_name(traces.names[row]) for row in rows}
+    telling = len(set(prefixes.values())) > 1
+    keys = [f"/{row}" for row in range(len(traces))]
+    for row in rows:
+        keys[row] = _site_folder(traces.names[row]) or (telling and prefixes[row]) or keys[row]
     numbers: dict[str, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.intp)
 
@@ -107,11 +110,18 @@ def _marks(name: str) -> set[str]:
     return {*path.parts[:-1], path.stem, path.suffix}
 
 
-def _unmonitored_site(name: str) -> str:
-    folders = [part for part in naming.site_folders(name) if part.lower() != UNMONITORED]
-    if folders:
-        return folders[0]
-    site = naming.site_of(PurePosixPath(name).name)
+def _site_folder(name: str) -> str:
+    return next((part for part in naming.site_folders(name) if part.lower() != UNMONITORED), "")
+
+
+def _site_in_file_name(name: str) -> str:
+    file, _, inner = PurePosixPath(name).name.lower().partition("#")
+    stem, _, suffix = file.rpartition(".")
+    if suffix in ("sto", "query"):  # Zhuo has a file for each site, and Siby one for each round
+        return stem
+    if suffix == "json":
+        return inner
+    site = naming.site_of(inner or file)
     return "" if site == UNMONITORED else site
 
 

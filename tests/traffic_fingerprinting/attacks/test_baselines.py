@@ -105,7 +105,7 @@ def test_phmm_answers_as_a_scan_of_every_profile_does():
 
 
 def test_df_fits_its_input_to_the_traces_and_learns():
-    attack = DF(epochs=12, batch_size=6).fit(TRACES, TRACES.labels)
+    attack = DF(epochs=30, batch_size=9).fit(TRACES, TRACES.labels)
     assert (attack.channels_, attack.length_) == (2, TRACES.lengths.max())
     test = page_loads(3, 4, seed=1)
     assert np.mean(attack.predict(test) == test.labels) > 0.8

@@ -56,6 +56,23 @@ def test_no_unmonitored_site_is_on_both_sides(folder):
         assert not unmonitored_sites(part.train) & unmonitored_sites(part.test)
 
 
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["a/1", "b/1", "a/2"], [0, 1, 0]),
+        (["a.com-1.txt", "b.com-1.txt", "a.com-2.txt"], [0, 1, 0]),
+        (["5.sto#0", "6.sto#0", "5.query#0"], [0, 1, 0]),
+        (["may.json#a", "may.json#b", "june.json#a"], [0, 1, 0]),
+        (["capture-1.pcap", "capture-2.pcap", "capture-3.pcap"], [0, 1, 2]),
+        (["all.csv#unmonitored-1", "all.csv#unmonitored-2", "7"], [0, 1, 2]),
+    ],
+)
+def test_visits_to_an_unmonitored_site_are_grouped_by_name(names, expected):
+    traces = page_loads(1, 3).labelled([UNMONITORED] * 3)
+    traces = replace(traces, names=np.array([f"unmonitored/{name}" for name in names]))
+    assert splitting.groups(traces).tolist() == expected
+
+
 def test_mistakes_are_named(folder):
     with pytest.raises(NotApplicable, match="doh750"):
         datasets.splits(folder, "stale")
