@@ -1,0 +1,40 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+
+from typer.testing import CliRunner
+
+from forensic_core.catalogue import CATALOGUE
+from telltrace.app import app
+from telltrace.output import Format, print_rows
+
+
+def test_starting_imports_nothing_heavy():
+    script = "import sys, telltrace.app; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numpy", "numba", "torch", "mlflow", "matplotlib"} & set(loaded)
+
+
+def test_a_mistake_gets_one_line_and_no_traceback():
+    command = [sys.executable, "-c", "from telltrace.app import main; main()"]
+    done = subprocess.run([*command, "data", "fetch", "alexa"], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.startswith("Error: Unknown data set 'alexa'. Choose from: alexa200")
+
+
+def test_the_catalogue_is_listed_with_credit():
+    lines = CliRunner().invoke(app, ["data", "list", "--format", "json"]).stdout.splitlines()
+    assert {row["name"]: row["credit"] for row in map(json.loads, lines)} == {
+        name: data.credit for name, data in CATALOGUE.items()
+    }
+
+
+def test_names_stay_text_and_errors_are_counted(capsys):
+    rows = [{"path": "=cmd,[red]", "score": -1.5}, {"path": "b", "error": "broken"}]
+    assert print_rows(rows, Format.csv, ["path", "score"]) == 1
+    first, second = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    assert (first["path"], first["score"], second["error"]) == ("'=cmd,[red]", "-1.5", "broken")
+    print_rows(rows, Format.table, ["path", "score"])
+    assert "=cmd,[red]" in capsys.readouterr().out
