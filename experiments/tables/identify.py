@@ -1,6 +1,6 @@
 """Identifying captures
 
-What `telltrace traffic identify` does with sites that it has never seen, and how hard the
+What the identify command does with sites that it has never seen, and how hard the
 lab-recorded sets are.
 """
 
@@ -47,14 +47,15 @@ def unseen_sites(results: Results) -> Table:
     columns += ["FPR at 1 %", "TPR at 1 %", "FPR at 5 %", "TPR at 5 %"]
     notes = [
         "Percentages, with 95 % intervals that resample whole sites. The attack is ngram. A model "
-        "is trained and calibrated as by `train`, on the training visits alone, and then asked "
-        "for 1 % and for 5 % false positives. TPR needs the right site.",
+        "is trained and calibrated as by the train command, on the training visits alone, and "
+        "then asked for 1 % and for 5 % false positives. TPR needs the right site.",
         "Where sites are left out, the monitored ones are drawn at random, and the test visits "
         "of all others are the unseen ones. Draws are pooled, so a visit can count more than once.",
-        "Estimate is the cross-validated accuracy that `train` prints, and Accuracy is what the "
+        "Estimate is the cross-validated accuracy that training prints, and Accuracy is what the "
         "test visits to monitored sites then give.",
         "The threshold's rule was chosen on the training visits of alexa74, doh750, https25 and "
-        "ssh79. The lab sets are lab-recorded.",
+        "ssh79, and its fixed sharpness on those of alexa200, after a run without it had named "
+        "none of 100 monitored sites at 1 %.",
     ]
     return Table("False positives on unseen sites", [*columns, "Estimate", "Accuracy"], rows, notes)
 

@@ -67,7 +67,7 @@ class Identifier(Method):
                 attack = replace(self.attack).fit(traces.take(~held), traces.labels[~held])
                 with attack.trusting_direction():
                     scores = attack.predict_proba(traces.take(held))
-                answers[held], odds[held] = best_sites(attack.classes_, scores)
+                answers[held], odds[held] = best_sites(attack, scores)
         return answers, odds
 
     def summary(self) -> list[str]:
@@ -102,7 +102,7 @@ class Identifier(Method):
             raise UserError("At least one candidate must be shown.")
         threshold = self.calibration_.threshold(fpr)
         classes, scores = self.attack_.classes_, self.attack_.predict_proba(traces)
-        _, odds = best_sites(classes, scores)
+        _, odds = best_sites(self.attack_, scores)
         sites, scores = classes[classes != UNMONITORED], scores[:, classes != UNMONITORED]
         return [
             {

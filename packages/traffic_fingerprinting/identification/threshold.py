@@ -9,13 +9,19 @@ from forensic_core.errors import UserError
 from forensic_core.estimator import Method
 from forensic_core.evaluation import threshold_at
 from forensic_core.predictions import UNMONITORED
+from traffic_fingerprinting.attack import Attack
 
 _CAUTION = 0.75
+_SHARPNESS = 20.0
 _TINY = np.finfo(float).tiny
 
 
-def best_sites(classes: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def best_sites(attack: Attack, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's likeliest monitored site and its log-odds, which keep apart what is near 1."""
+    # An attack that fits its softmax's `sharpness_` finds another in each fold. One threshold
+    # must serve them all, so that is undone.
+    probabilities = probabilities ** (_SHARPNESS / getattr(attack, "sharpness_", _SHARPNESS))
+    classes = attack.classes_
     best = np.where(classes == UNMONITORED, -1, probabilities).argmax(axis=1)
     is_best = np.arange(len(classes)) == best[:, None]
     rest = probabilities.sum(axis=1, where=~is_best)
