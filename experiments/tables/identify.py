@@ -54,8 +54,9 @@ def unseen_sites(results: Results) -> Table:
         "Estimate is the cross-validated accuracy that training prints, and Accuracy is what the "
         "test visits to monitored sites then give.",
         "The threshold's rule was chosen on the training visits of alexa74, doh750, https25 and "
-        "ssh79, and its fixed sharpness on those of alexa200, after a run without it had named "
-        "none of 100 monitored sites at 1 %.",
+        "ssh79. Its fixed sharpness and its treatment of look-alike sites were added after runs "
+        "on alexa200 had named almost none of 100 sites at 1 %, so that row is no blind test. "
+        "Unseen look-alikes of a monitored site count as false positives.",
     ]
     return Table("False positives on unseen sites", [*columns, "Estimate", "Accuracy"], rows, notes)
 

@@ -22,7 +22,7 @@ RATES = {"": 0.01, "loose_": 0.05}  # the wanted false-positive rates, by their 
 
 @dataclass(kw_only=True)
 class Identification(TrafficTask):
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     defenses: ClassVar[Registry[Any] | None] = None
     headline: ClassVar[tuple[str, ...]] = ("fpr", "tpr", "accuracy", "estimated_accuracy")
 

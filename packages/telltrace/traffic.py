@@ -70,7 +70,7 @@ def train(
 
     reader = make_reader(client, host, port, retransmissions, split)
     model = train(data, output, ATTACKS.create(attack, seed=seed), reader, folds)
-    typer.echo("\n".join([*model.summary(), for_terminal(f"Wrote {output}")]))
+    typer.echo("\n".join(map(for_terminal, [*model.summary(), f"Wrote {output}"])))
 
 
 @app.command()

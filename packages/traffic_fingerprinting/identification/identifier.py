@@ -12,7 +12,7 @@ from forensic_core.evaluation import rate
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.attack import Attack
 from traffic_fingerprinting.datasets.splitting import fold_numbers, groups
-from traffic_fingerprinting.identification.threshold import Calibration, best_sites
+from traffic_fingerprinting.identification.threshold import Calibration, best_sites, look_alikes
 from traffic_fingerprinting.identification.visit_limits import VisitLimits
 from traffic_fingerprinting.traces import TraceSet
 
@@ -32,7 +32,7 @@ class Identifier(Method):
         self.attack_ = replace(self.attack).fit(traces, traces.labels)
         self.limits_ = VisitLimits().fit(traces)
         others = traces.labels == UNMONITORED
-        _, site, counts = np.unique(traces.labels, return_inverse=True, return_counts=True)
+        names, site, counts = np.unique(traces.labels, return_inverse=True, return_counts=True)
         self.visits_ = counts
 
         by_visit = fold_numbers(traces, self.folds, self.attack.seed)
@@ -41,6 +41,13 @@ class Identifier(Method):
         right = answers[tested] == traces.labels[tested]
         self.accuracy_ = rate("accuracy", right)
 
+        # A site is not left out while its double stays in, so look-alikes count as one.
+        self.look_alikes_ = look_alikes(traces.labels[tested], answers[tested])
+        merged = np.arange(len(names))
+        for pair in self.look_alikes_:
+            one, other = merged[np.searchsorted(names, pair)]
+            merged[merged == other] = one
+        site = merged[site]
         unknown = np.where(others, odds, np.nan)
         sources = np.where(others, len(counts) + groups(traces), site)
         if len(np.unique(sources[others])) < ENOUGH_UNMONITORED:
@@ -84,6 +91,9 @@ class Identifier(Method):
             )
         else:
             lines.append("Accuracy cannot be estimated: that takes two visits to a site.")
+        if pairs := [" and ".join(pair) for pair in self.look_alikes_]:
+            more = f"; and {len(pairs) - 5} more pairs" if len(pairs) > 5 else ""
+            lines.append(f"Often taken for each other: {'; '.join(pairs[:5])}{more}.")
         if not (sites := self.calibration_.sites_):
             return [*lines, "Too few sites to recognise an unknown one: identify needs --fpr 1."]
         if tested:

@@ -1,5 +1,6 @@
 """When an answer is sure enough to name a site, at a chosen false-positive rate."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,6 +13,7 @@ from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.attack import Attack
 
 _CAUTION = 0.75
+_FEWEST_MIX_UPS = 4
 _SHARPNESS = 20.0
 _TINY = np.finfo(float).tiny
 
@@ -28,6 +30,18 @@ def best_sites(attack: Attack, probabilities: np.ndarray) -> tuple[np.ndarray, n
     # An abstention ranks below every answer.
     rest[~probabilities.any(axis=1)] = 1
     return classes[best], np.log(probabilities[is_best] + _TINY) - np.log(rest + _TINY)
+
+
+def look_alikes(truth: np.ndarray, answers: np.ndarray) -> list[list[str]]:
+    """Pairs of sites that are taken for each other in a quarter of their visits or more."""
+    visits = Counter(truth.tolist())
+    pairs = zip(truth.tolist(), answers.tolist(), strict=True)
+    mix_ups = Counter(tuple(sorted(pair)) for pair in pairs if pair[0] != pair[1])
+    return [
+        [one, other]
+        for (one, other), count in sorted(mix_ups.items())
+        if count >= max(_FEWEST_MIX_UPS, (visits[one] + visits[other]) / 4)
+    ]
 
 
 @dataclass(kw_only=True)

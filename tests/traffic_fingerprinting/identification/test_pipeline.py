@@ -107,6 +107,14 @@ def test_the_estimate_comes_from_held_out_visits():
     assert Identifier(attack=ATTACKS.create("total_bytes")).fit(noise).accuracy_["accuracy"] < 0.3
 
 
+def test_one_site_under_two_names_does_not_silence_the_model(data, tmp_path, ask):
+    shutil.copytree(data, tmp_path / "data")
+    shutil.copytree(data / "site0", tmp_path / "data/site0 mirror")
+    model = train(tmp_path / "data", tmp_path / "model", folds=3)
+    assert "Often taken for each other: site0 and site0 mirror." in model.summary()
+    assert ask(model, pcap(exchange(visit(3, 99))))[0]["label"] == "site3"
+
+
 def test_two_sites_cannot_promise_a_rate(data, tmp_path):
     for site in ("site0", "site1"):
         shutil.copytree(data / site, tmp_path / "two" / site)
