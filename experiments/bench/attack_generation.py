@@ -29,7 +29,7 @@ def run() -> list[Comparison]:
     views = photos.tiles(photos.samples(), photos.PAPER_SIZE, PHOTOS)
     images = as_tensor(np.stack([view.pixels() for view in views]))
     wrong = torch.arange(PHOTOS, device=images.device)
-    ours = stock = frozen = 0.0
+    stock = frozen = 0.0
     agreements = []
     for name in VICTIMS:
         network = pretrained.normalised(name, pretrained.load(name)).to(images.device)
@@ -37,9 +37,9 @@ def run() -> list[Comparison]:
         theirs = victims.loss_gradient(network, images.contiguous(), wrong).sign()
         same = victims.loss_gradient(victims.load(name), images, wrong).sign() == theirs
         agreements.append(f"{name} {100 * same.float().mean():.3f} %")
-        ours += _our_seconds(name, views)
         stock += _foolbox_seconds(network, images.contiguous(), wrong)
         frozen += _foolbox_seconds(network.requires_grad_(False), images.contiguous(), wrong)
+    ours = sum(_our_seconds(name, views) for name in VICTIMS)  # last: it retunes the allocator
 
     job = "the released grid on one 256 px photo, both victims"
     note = (

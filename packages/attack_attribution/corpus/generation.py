@@ -1,32 +1,25 @@
 """Make the images that a list of jobs asks for, skipping those that exist."""
 
 import functools
-import os
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-import joblib
 import numpy as np
 import torch
 
 from attack_attribution import victims
 from attack_attribution.attacks import Attacker, as_tensor
 from attack_attribution.classes import CLEAN
-from attack_attribution.corpus import store
+from attack_attribution.corpus import store, worker
 from attack_attribution.corpus.jobs import Batch, Job, batches
 from attack_attribution.corpus.store import Corpus, Record
 from attack_attribution.photos import View
-from forensic_core import cache, progress, training
+from forensic_core import cache, progress
 from forensic_core.fanout import fan_out
 
 #: Raise this when the same job would give other pixels, so that stored images are not reused.
 RECIPE_VERSION = 1
-#: Memory to allow a worker that holds both of the paper's victims.
-WORKER_BYTES = 3 * 10**9
-_one_at_a_time = threading.Lock()
 
 
 def generate(jobs: Sequence[Job], folder: Path | None = None, workers: int | None = None) -> Corpus:
@@ -34,7 +27,7 @@ def generate(jobs: Sequence[Job], folder: Path | None = None, workers: int | Non
 
     Files are named after what made them, so corpora that share a folder share their images.
     """
-    workers = workers or _most_workers()
+    workers = workers or worker.most_workers()
     names = {job.victim for job in jobs if job.victim}
     maker = _Maker(
         (folder or cache.cache_dir("corpus")).absolute(),
@@ -60,26 +53,6 @@ def generate(jobs: Sequence[Job], folder: Path | None = None, workers: int | Non
     return Corpus.open(manifest)
 
 
-def _most_workers() -> int:
-    """One for a GPU, and otherwise one a core as far as memory allows."""
-    if training.device().type == "cuda":
-        return 1
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return max(1, min(joblib.cpu_count(), memory // WORKER_BYTES))
-
-
-@contextmanager
-def _reproducibly() -> Iterator[None]:
-    """Threads change the order of sums, and share torch's random state, so allow one."""
-    with _one_at_a_time, torch.backends.cudnn.flags(enabled=True, deterministic=True):
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
-
-
 @dataclass(frozen=True)
 class _Maker:
     """The part of the work that is sent to workers, which write their own files."""
@@ -103,7 +76,8 @@ class _Maker:
     def cut(self, view: View) -> None:
         store.write_image(self.folder, view.pixels(), self._clean_record(view))
 
-    @_reproducibly()
+    @worker.reproducibly()
+    @worker.reusing_memory()
     def attack(self, batch: Batch) -> None:
         originals = tuple(self.folder / self.file(Job(view)) for view in batch.views)
         clean, logits = _classify_files(batch.victim, originals)
