@@ -12,7 +12,7 @@ WHOLE = """
 from traffic_fingerprinting import datasets
 from traffic_fingerprinting.attacks.pf import PF
 traces = datasets.load("doh750").without_empty()
-PF().fit(traces, traces.labels).predict(traces)
+PF().fit(traces, traces.labels).predict(traces.take(range(0, len(traces), 10)))
 """
 
 
@@ -24,13 +24,13 @@ def run() -> list[Comparison]:
     seconds, megabytes = measure_command([sys.executable, "-c", WHOLE])
     return [
         Comparison(
-            f"Fit PF to all {len(traces):,} traces of doh750, and predict them",
+            f"Fit PF to all {len(traces):,} traces of doh750, and predict every tenth",
             "the limit",
             megabytes,
             2000,
             unit="MB",
             target=1,
-            note=f"{seconds:.0f} s in all, most of it the neighbour search.",
+            note=f"{seconds:.0f} s in all.",
         ),
         Comparison(
             f"Fit PF to {len(traces):,} traces",

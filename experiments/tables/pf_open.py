@@ -91,7 +91,8 @@ def figure11(results: Results) -> Picture:
     notes = [
         "Each curve lowers a threshold on the best monitored site's score, and naming the wrong "
         "site counts against precision. The paper varies k instead, and has PF above 0.97 "
-        "precision and 0.93 recall throughout."
+        "precision and 0.93 recall throughout. On alexa200, the dip at low recall is the "
+        "unmonitored copies of site 21."
     ]
     return Picture(
         "Figure 11: precision against recall",

@@ -55,11 +55,14 @@ class Attack(Classifier[TraceSet]):
 
     def predict_proba(self, inputs: TraceSet) -> np.ndarray:
         """Class probabilities, (n, classes). An empty trace abstains."""
-        scores = np.zeros((len(inputs), len(self.classes_)))
         traces = inputs.without_empty()
-        if len(traces):
-            self._check(traces)
-            scores[inputs.lengths > 0] = self._scores(self._as_learned(traces))
+        if not len(traces):
+            return np.zeros((len(inputs), len(self.classes_)))
+        self._check(traces)
+        scores = np.asarray(self._scores(self._as_learned(traces)), np.float64)
+        if len(traces) < len(inputs):
+            empty = np.flatnonzero(inputs.lengths == 0)
+            scores = np.insert(scores, empty - np.arange(len(empty)), 0, axis=0)
         totals = scores.sum(axis=1, keepdims=True)
         return np.divide(scores, totals, out=scores, where=totals > 0)
 

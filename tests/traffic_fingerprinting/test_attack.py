@@ -47,10 +47,10 @@ class TestThePapersAttacks:
 
 def test_an_empty_trace_is_not_learned_and_gets_no_answer():
     empty = TraceSet.from_traces([Trace(np.empty(0))], labels=["void"])
-    traces = TraceSet.concatenate([empty, TRAIN])
+    traces = TraceSet.concatenate([empty, TRAIN, empty])
     attack = small("lf").fit(traces, traces.labels)
     assert "void" not in attack.classes_
-    assert attack.predict(traces).tolist() == ["", *TRAIN.labels]
+    assert attack.predict(traces).tolist() == ["", *TRAIN.labels, ""]
 
 
 @pytest.mark.parametrize(

@@ -3,4 +3,4 @@
 from forensic_core.registry import Registry
 from traffic_fingerprinting.attack import Attack
 
-ATTACKS = Registry("attack", __name__, Attack)
+ATTACKS: Registry[Attack] = Registry("attack", __name__, Attack)

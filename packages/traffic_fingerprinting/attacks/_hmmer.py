@@ -50,7 +50,7 @@ def letter_frequencies(sequences: Sequence[str]) -> np.ndarray:
 
 def filter_scores(profile: bytes, sequences: Sequence[str], background: np.ndarray) -> np.ndarray:
     """Each sequence's best sum of ungapped matches, in bits against the background letters."""
-    emissions = np.asarray(_parsed(profile).match_emissions)[1:]
+    emissions = np.asarray(_parsed(profile).match_emissions)[1:]  # type: ignore[attr-defined]
     odds = np.log2(np.maximum(emissions, 1e-9) / background).T
     offsets = np.cumsum([0, *map(len, sequences)])
     return (
@@ -88,4 +88,5 @@ def _named(sequences: Sequence[str]) -> list[easel.TextSequence]:
 
 def _parsed(profile: bytes) -> plan7.HMM:
     with plan7.HMMFile(io.BytesIO(profile)) as file:
-        return next(file)
+        parsed = next(file)
+    return parsed

@@ -29,7 +29,7 @@ def _order_features(outgoing: np.ndarray) -> list[float]:
     concentration = np.bincount(sent // 20, minlength=-(-count // 20))
     features: list[float] = [count - len(sent), len(sent), count]
     for end in outgoing[:30], outgoing[-30:]:
-        features += [np.count_nonzero(~end), np.count_nonzero(end)]
+        features += [len(end) - end.sum(), end.sum()]
     features += [*_moments(concentration), *_quartiles(np.sort(concentration))[1::2]]
     features += [*_moments(np.flatnonzero(~outgoing)), *_moments(sent)]
     features += [1 - len(sent) / count, len(sent) / count]

@@ -107,8 +107,8 @@ def grow(
             candidates[drawn], candidates[other] = candidates[other], candidates[drawn]
             tried, low, high = candidates[drawn], len(targets), 0
             for i, row in enumerate(mine):
-                rank = np.int64(ranks[tried, row])
-                keys[i] = rank << _ROW_BITS | row
+                rank = ranks[tried, row]
+                keys[i] = np.int64(rank) << _ROW_BITS | row
                 low, high = min(low, rank), max(high, rank)
             if low == high:
                 continue

@@ -1,6 +1,7 @@
 """The features of Wang et al.'s kNN. NaN marks one that a trace is too short to have."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from forensic_core import progress
 from traffic_fingerprinting.symbols import LARGEST
@@ -40,7 +41,7 @@ def _features(trace: Trace, sizes_seen: np.ndarray) -> np.ndarray:
     burst = bursts(sizes)
     occurs = np.zeros(2 * LARGEST + 1, bool)
     occurs[sizes.clip(-LARGEST, LARGEST) + LARGEST] = True
-    parts = [
+    parts: list[ArrayLike] = [
         [len(sizes), len(outgoing), len(sizes) - len(outgoing)],
         [] if times is None else [times[-1] - times[0]],
         _padded(positions, _POSITIONS),

@@ -35,7 +35,7 @@ class WangKNN(Attack):
         self.sizes_ = distinct_sizes(traces)
         self.known_, self.targets_ = wang_features(traces, self.sizes_)[order], targets[order]
         rng = np.random.default_rng(self.seed)
-        self.weights_ = rng.uniform(0.5, 1.5, self.known_.shape[1]).astype(np.float32)
+        self.weights_ = rng.uniform(0.5, 1.5, self.known_.shape[1:]).astype(np.float32)
         monitored = np.flatnonzero(self.targets_ != _neighbours.unmonitored_class(self.classes_))
         passes = self.passes or np.clip(_WANTED_UPDATES // len(monitored), 1, _MOST_PASSES)
         points = np.tile(rng.permutation(monitored), passes)

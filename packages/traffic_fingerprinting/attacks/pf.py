@@ -64,7 +64,7 @@ class PF(Attack):
 
     def _scores(self, traces: TraceSet) -> np.ndarray:
         counts = word_counts(traces, self.bin_width)
-        points = self._points(self._fold_in(counts, self.topics_))
+        mixtures = self._fold_in(counts, self.topics_)
         known_words, weigh = self._words(self.counts_), WEIGHTINGS[self.weighting_]
         by_class = self.compare_to == "class"
         known = self._points(self._class_means(self.mixtures_) if by_class else self.mixtures_)
@@ -72,7 +72,7 @@ class PF(Attack):
         def similarity(rows: slice) -> np.ndarray:
             shared = self._shared(self._words(counts[rows]), known_words)
             shared = self._class_means(shared.T).T if by_class else shared
-            return weigh(shared, self._distances(points[rows], known))
+            return weigh(shared, self._distances(self._points(mixtures[rows]), known))
 
         if by_class:
             blocks = _neighbours.blocks(len(traces), len(self.targets_))

@@ -20,6 +20,8 @@ T = TypeVar("T")
 _FULL_SIZES = (1448, 1460)
 _PACKETS_PER_FULL = 50  # one full-size packet is kept for this many of the sequence's length
 _CONTENDER = 0.6  # of the best filter score
+_WEAK_BITS = 0.1  # a letter; under this, the filter's ranking is little better than noise
+_WEAK_CANDIDATES = 40
 _THRESHOLD_TRACES = 100
 
 
@@ -30,11 +32,11 @@ class PHMM(Attack):
     Unmonitored traces get no profile. They set the score that a hit must beat.
     """
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     needs_sizes: ClassVar[bool] = True
 
     packets: int = 400  # read from each trace
-    candidates: int | None = 3  # most profiles that pass the filter; None scans them all
+    candidates: int | None = 3  # profiles scanned where the filter is sure; None scans all
 
     def __post_init__(self) -> None:
         require_positive(self, "packets", "candidates")
@@ -88,7 +90,10 @@ class PHMM(Attack):
             )
         )
         ranks = np.argsort(np.argsort(-rough, axis=1, kind="stable"), axis=1)
-        return (ranks < self.candidates) & (rough >= _CONTENDER * rough.max(axis=1, keepdims=True))
+        best = rough.max(axis=1, keepdims=True)
+        weak = best < _WEAK_BITS * np.array([[len(sequence)] for sequence in sequences])
+        contenders = (ranks < self.candidates) & (rough >= _CONTENDER * best)
+        return contenders | (weak & (ranks < _WEAK_CANDIDATES))
 
     def _sequences(self, traces: TraceSet) -> list[str]:
         """Zhuo's letters. Long runs of full-size packets say little, so most are left out."""

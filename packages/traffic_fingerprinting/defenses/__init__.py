@@ -3,4 +3,4 @@
 from forensic_core.registry import Registry
 from traffic_fingerprinting.defense import Defense
 
-DEFENSES = Registry("defense", __name__, Defense)
+DEFENSES: Registry[Defense] = Registry("defense", __name__, Defense)
