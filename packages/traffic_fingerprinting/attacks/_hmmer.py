@@ -87,6 +87,4 @@ def _named(sequences: Sequence[str]) -> list[easel.TextSequence]:
 
 
 def _parsed(profile: bytes) -> plan7.HMM:
-    with plan7.HMMFile(io.BytesIO(profile)) as file:
-        parsed = next(file)
-    return parsed
+    return next(plan7.HMMFile(io.BytesIO(profile)))

@@ -14,6 +14,7 @@ from forensic_core import progress
 _FLOOR = np.float32(1e-12)  # keeps products clear of denormals, which are very slow
 _LANES = 32  # fixed, so that sums do not depend on the number of cores
 _LANE_DOCUMENTS = 1024
+_VECTOR = 32  # rows are padded with zeros to whole SIMD strides, as a scalar tail is slow
 
 
 @njit(cache=True, fastmath=True, parallel=True, error_model="numpy")
@@ -26,11 +27,13 @@ def _expect(
     by_document: np.ndarray,
     by_word: np.ndarray,
 ) -> None:
-    count, width = mixtures.shape
+    (count, used), width = mixtures.shape, topics.shape[1]
     lanes, wants_words = by_word.shape[0], by_word.shape[1] > 0
     for lane in prange(lanes):
+        mixture, mine = np.zeros(width, np.float32), np.zeros(width, np.float32)
         for document in range(lane * count // lanes, (lane + 1) * count // lanes):
-            mixture, mine = mixtures[document], by_document[document]
+            for z in range(used):
+                mixture[z], mine[z] = mixtures[document, z], 0
             for entry in range(starts[document], starts[document + 1]):
                 topic = topics[words[entry]]
                 likelihood = np.float32(0)
@@ -43,8 +46,8 @@ def _expect(
                     theirs = by_word[lane, words[entry]]
                     for z in range(width):
                         theirs[z] += ratio * mixture[z]
-            for z in range(width):
-                mine[z] *= mixture[z]
+            for z in range(used):
+                by_document[document, z] = mine[z] * mixture[z]
 
 
 def expected_counts(
@@ -52,11 +55,13 @@ def expected_counts(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The E step: the weight that each topic explains, by document and (if asked) by word."""
     lanes = min(_LANES, -(-len(mixtures) // _LANE_DOCUMENTS))
-    by_document = np.zeros_like(mixtures)
+    count = topics.shape[1]
+    topics = np.pad(topics, [(0, 0), (0, -count % _VECTOR)])
+    by_document = np.empty_like(mixtures)
     by_word = np.zeros((lanes, len(topics) * words, topics.shape[1]), np.float32)
     sparse = documents.indptr, documents.indices, documents.data
     _expect(*sparse, mixtures, topics, by_document, by_word)
-    return by_document, by_word.sum(axis=0) * topics[: by_word.shape[1]]
+    return by_document, (by_word.sum(axis=0) * topics[: by_word.shape[1]])[:, :count]
 
 
 def fit_plsi(
