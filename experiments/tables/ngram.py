@@ -59,7 +59,9 @@ def closed_world(results: Results) -> Table | None:
             "The calibration error is the mean gap between the top probability and the accuracy, "
             "over ten bins of that probability.",
             "alexa74 and alexa200 each have about ten test sequences that also occur in training. "
-            "ssh79 and https25 may carry artefacts of the order in which they were collected.",
+            "ssh79 and https25 may carry artefacts of the order in which they were collected. "
+            "alexa200 holds one page under two names (sites 21 and 199), and doh750 holds dozens "
+            "of sites whose queries have the same lengths.",
         ],
     )
 

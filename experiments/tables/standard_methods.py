@@ -1,7 +1,8 @@
 """Standard attacks and defenses
 
 The field's usual attacks against its usual defenses. Every attacker is retrained on defended
-traffic. Figures are percentages, with 95 % intervals, from one run with seed 0.
+traffic. Figures are percentages, with 95 % intervals, from one run with seed 0. alexa23
+holds only the first 300 packets of each load, and its overheads are for those.
 """
 
 from collections.abc import Sequence
