@@ -11,8 +11,9 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from experiments import config, places, runner
+from experiments.records import Record
 from experiments.reporting import console
-from experiments.reporting.sections import Table, value
+from experiments.reporting.sections import Entry, Table, value
 from experiments.results import Results
 from experiments.schema import build_cell, check
 from forensic_core import fanout, progress, terminal
@@ -45,7 +46,7 @@ def _single(settings: dict[str, object], folder: Path, *, keep_model: bool) -> N
     shown = [name for name in cell.task.headline if name in record.metrics] or [
         name for name in record.metrics if not name.endswith(("_low", "_high", "_n"))
     ]
-    rows = [[name, value(record, name, percent=False, digits=None)] for name in shown]
+    rows = [_row(name, record, [name]) for name in shown]
     console.show(Table(cell.name, ["metric", "value (95 % interval)"], rows), [record])
     progress.note(f"MLflow run {record.run_id}. Its metrics and figures are also in {folder}")
 
@@ -63,17 +64,15 @@ def _sweep(results: Results, overrides: list[str], folder: Path) -> None:
     reported = {name for _, record in points for name in record.metrics}
     headline = results.cells[points[0][1].key].task.headline
     shown = [name for name in headline if name in reported][:3] or ["seconds"]
-    rows = [
-        [
-            " ".join(config.as_overrides(point)),
-            *(value(record, name, percent=False, digits=None) for name in shown),
-        ]
-        for point, record in points
-    ]
+    rows = [_row(" ".join(config.as_overrides(point)), record, shown) for point, record in points]
     records = [record for _, record in points]
     console.show(Table("Sweep", ["run", *shown], rows), records)
     if unsettled := sum(not record.settled for record in records):
         raise UserError(f"{unsettled} of {len(records)} runs failed or are missing; see above.")
+
+
+def _row(label: str, record: Record, metrics: list[str]) -> list[Entry | str]:
+    return [label, *(value(record, name, percent=False, digits=None) for name in metrics)]
 
 
 def for_hydra(argument: str) -> str:

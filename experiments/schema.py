@@ -129,7 +129,6 @@ def _profile_keys() -> Section:
     return configs.compose([])["profile"]
 
 
-@cache
 def _field_types(kind: Any) -> dict[str, Any]:
     hints = get_type_hints(kind, include_extras=True)
     return {field.name: hints[field.name] for field in fields(kind) if field.init}

@@ -11,7 +11,7 @@ from forensic_core.files import atomic, write_text
 from forensic_core.text import for_markdown
 
 LEGEND = (
-    "Brackets hold a 95 % interval, and \N{MULTIPLICATION SIGN}5 marks the mean of five seeds. "
+    "Brackets hold a 95 % interval, and \N{MULTIPLICATION SIGN}n the number of seeds averaged. "
     "n/a: the method cannot use the data. missing: not run."
 )
 

@@ -1,8 +1,8 @@
 """The scikit-learn estimator protocol, without the second that importing scikit-learn takes."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Method:
     version: ClassVar[int] = 1
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self) if field.init}
+        return {item.name: getattr(self, item.name) for item in fields(self) if item.init}
 
     def set_params(self, **settings: Any) -> Self:
         known = self.get_params()
@@ -40,10 +40,12 @@ class Classifier(Method, ABC, Generic[Inputs]):
 
     seed: int = 0
 
+    if TYPE_CHECKING:  # at run time an annotation here would make it a setting
+        classes_: np.ndarray = field(init=False)
+
     @abstractmethod
     def fit(self, inputs: Inputs, labels: np.ndarray) -> Self:
         """Learn from (n,) string labels, and set `classes_` to their sorted distinct values."""
-        self.classes_: np.ndarray
 
     @abstractmethod
     def predict_proba(self, inputs: Inputs) -> np.ndarray:

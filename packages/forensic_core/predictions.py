@@ -48,7 +48,7 @@ class Predictions:
     @classmethod
     def from_scores(cls, classes: ClassTable, scores: np.ndarray) -> Self:
         """Read an all-zero row as an abstention."""
-        return cls(classes, scores, ~scores.any(axis=1))
+        return cls(classes, scores, np.count_nonzero(scores, axis=1) == 0)
 
     def __len__(self) -> int:
         return len(self.scores)

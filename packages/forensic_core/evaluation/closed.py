@@ -23,8 +23,8 @@ def closed_world(
         support = np.bincount(actual, weights, classes)
         either = support + np.bincount(answered, weights * answered_weight, classes)
         return {
-            "balanced_accuracy": np.mean(hits[support > 0] / support[support > 0]),
-            "macro_f1": np.mean(2 * hits[either > 0] / either[either > 0]),
+            "balanced_accuracy": (hits[support > 0] / support[support > 0]).mean(),
+            "macro_f1": (2 * hits[either > 0] / either[either > 0]).mean(),
         }
 
     metrics = (

@@ -17,8 +17,8 @@ def merge(
     """
     values = np.array([str(value) for value in predictions.classes.columns[column]])
     names = list(dict.fromkeys(values))
-    combine = {"sum": np.sum, "argmax": np.max}[how]
+    combine: np.ufunc = {"sum": np.add, "argmax": np.maximum}[how]
     scores = np.stack(
-        [combine(predictions.scores[:, values == name], axis=1) for name in names], axis=1
+        [combine.reduce(predictions.scores[:, values == name], axis=1) for name in names], axis=1
     )
     return Predictions(ClassTable.of(names), scores, predictions.abstained, predictions.estimates)
