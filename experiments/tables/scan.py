@@ -1,6 +1,6 @@
 """The shipped image detector
 
-What `telltrace image scan` says of photos and sources that it was not trained on. Test attacks are
+What the scan command says of photos and sources that it was not trained on. Test attacks are
 Foolbox's, run on the test photos themselves; training used another attack loop and other photos.
 Intervals treat the images from one photo as one draw.
 """
