@@ -15,11 +15,13 @@ from toy_pages import any_trace, visit_pages
 from forensic_core import model_file
 from forensic_core.errors import UserError
 from forensic_core.predictions import UNMONITORED
+from traffic_fingerprinting import datasets
 from traffic_fingerprinting.attacks._ngram import calibration, experts, kernel, streams, weighting
 from traffic_fingerprinting.attacks._ngram.embedding import Embedder, stack
 from traffic_fingerprinting.attacks._ngram.profiles import PROFILES, measure_profile
 from traffic_fingerprinting.attacks._ngram.tokens import FAMILIES, count_tokens
 from traffic_fingerprinting.attacks.ngram import NGram
+from traffic_fingerprinting.datasets.splitting import visit_numbers
 from traffic_fingerprinting.traces import Trace, TraceSet
 
 TRAIN, TEST = visit_pages(range(8), 7), visit_pages(range(8), 3, seed=1)
@@ -46,6 +48,21 @@ def test_a_site_larger_than_an_expert_is_shared_out():
     test = visit_pages(range(2), 4, seed=1)
     scores = attack._regress(attack.embedder_.embed(test, attack.weights_))
     np.testing.assert_allclose(scores, np.repeat(np.eye(2), 4, axis=0), atol=0.3)
+
+
+def test_a_site_with_few_visits_is_not_outvoted():
+    (split,) = datasets.splits("lab_tls")
+    train, recalls = split.train, []
+    for rare, common in np.unique(train.labels)[:12].reshape(-1, 2):
+        few = (train.labels == rare) & (visit_numbers(train) < 2)
+        attack = fit(train.take(few | (train.labels == common)))
+        recalls.append(
+            [
+                accuracy(attack, split.test.take(split.test.labels == site))
+                for site in (rare, common)
+            ]
+        )
+    assert (np.mean(recalls, axis=0) > 0.8).all(), np.mean(recalls, axis=0)
 
 
 def test_an_expert_is_discounted_where_it_missed_the_neighbours():

@@ -16,6 +16,8 @@ from traffic_fingerprinting.attacks._ngram.kernel import Embedding, Index
 _OWN_SHARE = 0.4  # of an expert's traces; the others are rivals
 _WHOLE = 5  # experts overlap, so they save no time on a set of only this many times their size
 _CENTRE_TOKENS = 256
+_FEW = 0.75  # of the most visits that any site has
+_PLENTY = 20  # visits; more hardly raise a site's scores
 
 
 def solve(
@@ -34,21 +36,28 @@ def solve(
     `held_out` are left out together, and those with -1 are not left out.
     """
     teams = list(_teams(embedding, index, weights, sites, expert_size))
+    # A site too large for one expert gets the mean of several.
     owners = np.bincount(np.concatenate([owned for owned, _ in teams]))
+    targets = _site_targets(sites) / owners
     duals, shifts = [], []
     for owned, rows in progress.track(teams, "Fitting sites"):
         members = embedding.take(rows)
         kernel = members.index().similarity(members, weights, lower=True)
         kernel[np.diag_indices_from(kernel)] += ridge
         factor = cho_factor(kernel.T, overwrite_a=True, check_finite=False)
-        # A site too large for one expert gets the mean of several.
-        truth = ((sites[rows, None] == owned) / owners[owned]).astype(np.float32)
+        truth = ((sites[rows, None] == owned) * targets[owned]).astype(np.float32)
         dual = cho_solve(factor, truth, check_finite=False)
         left, shift = _leave_out(factor, dual, held_out[rows], ridge)
         duals.append((dual, rows, owned))
         shifts.append((shift, rows[left], owned))
     shape = len(sites), len(owners)
     return _assemble(duals, shape), _assemble(shifts, shape)
+
+
+def _site_targets(sites: np.ndarray) -> np.ndarray:
+    """1, and more for a site with few visits, whose scores would otherwise lose to any other's."""
+    visits = np.bincount(sites[sites >= 0])
+    return np.sqrt(np.maximum(_FEW * min(visits.max(), _PLENTY) / visits, 1))
 
 
 def _leave_out(
