@@ -25,6 +25,15 @@ def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def mixed_precision() -> torch.autocast:
+    """Multiply in bfloat16 on a CPU with matrix units (AMX), where that is several times quicker.
+
+    Weights, losses and updates stay in float32, and on other hardware everything does.
+    """
+    quicker = device().type == "cpu" and torch.cpu.get_capabilities().get("amx_bf16", False)
+    return torch.autocast("cpu", torch.bfloat16, enabled=quicker)
+
+
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch inside the block, and leave the caller's random state as it was."""
@@ -98,7 +107,7 @@ def outputs(network: nn.Module, inputs: Iterable[Tensor | np.ndarray]) -> np.nda
     """The network's outputs for some batches of inputs, end to end."""
     network.to(device()).eval()
     with torch.inference_mode():
-        return np.concatenate([network(_on_device(batch)).cpu().numpy() for batch in inputs])
+        return np.concatenate([network(_on_device(x)).float().cpu().numpy() for x in inputs])
 
 
 def export_weights(network: nn.Module) -> dict[str, np.ndarray]:
@@ -123,7 +132,9 @@ def _mean_loss(
     total, count = 0.0, 0
     for batch in batches:
         inputs, *targets = map(_on_device, batch)
-        value = loss(network(inputs), *targets)
+        with mixed_precision():
+            predicted = network(inputs)
+        value = loss(predicted.float(), *targets)
         if optimizer:
             optimizer.zero_grad()
             value.backward()

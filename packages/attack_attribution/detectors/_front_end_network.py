@@ -61,7 +61,7 @@ class FrontEndNetwork(Detector):
             network = self._network(imagenet=True)
         training.train(
             network,
-            torch.optim.Adam(network.parameters(), self.learning_rate),
+            torch.optim.Adam(network.parameters(), self.learning_rate, fused=True),
             batches=lambda rng: batches(rng.permutation(np.flatnonzero(~held_out)), rng),
             epochs=self.epochs,
             validation=validation if held_out.any() else None,
@@ -76,9 +76,10 @@ class FrontEndNetwork(Detector):
         network = training.import_weights(self._network(imagenet=False), self.weights_)
         network.fc = nn.Identity()
         features = np.empty((len(inputs), self.weights_["fc.weight"].shape[1]))
-        for row, image in enumerate(progress.track(inputs, "Scoring images")):
-            batches = map(self._prepare, self._in_batches(_tiles(image, self.tile_)))
-            features[row] = training.outputs(network, batches).mean(axis=0)
+        with training.mixed_precision():
+            for row, image in enumerate(progress.track(inputs, "Scoring images")):
+                batches = map(self._prepare, self._in_batches(_tiles(image, self.tile_)))
+                features[row] = training.outputs(network, batches).mean(axis=0)
         return features
 
     def predict_proba(self, inputs: Images) -> np.ndarray:
