@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,7 @@ def train(
     validation: Callable[[], Iterable[Batch]] | None = None,
     rate: Callable[[int], float] | None = None,
     patience: int | None = None,
+    settling_batches: int = 0,
     checkpoint: Path | None = None,
     seed: int = 0,
 ) -> list[dict[str, float]]:
@@ -69,6 +71,9 @@ def train(
     With `validation`, the weights with the lowest validation loss are kept, and training stops
     after `patience` epochs without a lower one. With `checkpoint`, an interrupted run goes on
     from its last finished epoch, to the same weights as one that was never interrupted.
+
+    Batch norm's running statistics lag behind weights that move fast. With `settling_batches`,
+    they are measured afresh on that many training batches after each epoch.
     """
     network.to(device())
     history = _restore(checkpoint, network, optimizer)
@@ -84,6 +89,10 @@ def train(
         rng = np.random.default_rng([seed, epoch])
         with seeded(int(rng.integers(2**62))):
             point = {"train_loss": _mean_loss(network.train(), batches(rng), loss, optimizer)}
+            if settling_batches:
+                inputs = (_on_device(batch[0]) for batch in islice(batches(rng), settling_batches))
+                with mixed_precision():
+                    torch.optim.swa_utils.update_bn(inputs, network)
         if validation:
             with torch.no_grad():
                 point["validation_loss"] = _mean_loss(network.eval(), validation(), loss)

@@ -38,5 +38,18 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
 def test_the_best_validation_loss_is_kept_and_patience_ends_training():
     logits, curves, epochs = fit(validation=lambda: [(INPUTS, 1 - LABELS)], patience=2)
     kept = nn.functional.cross_entropy(torch.tensor(logits), torch.tensor(1 - LABELS))
-    assert kept.item() == pytest.approx(curves[0]["validation_loss"])
+    assert kept.item() == pytest.approx(curves[0]["validation_loss"], rel=0.02)  # may be bfloat16
     assert epochs == 3
+
+
+@pytest.mark.parametrize(("settling_batches", "mean"), [(0, 1), (1, 10)])
+def test_batch_norm_can_catch_up_with_the_data(settling_batches, mean):
+    network = nn.BatchNorm1d(4)
+    training.train(
+        network,
+        torch.optim.SGD(network.parameters()),
+        batches=lambda rng: [(INPUTS + 10, LABELS)],
+        epochs=1,
+        settling_batches=settling_batches,
+    )
+    assert network.running_mean.mean().item() == pytest.approx(mean, rel=0.05)

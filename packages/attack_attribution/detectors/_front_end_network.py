@@ -19,6 +19,7 @@ from forensic_core import cache, progress, training
 
 #: Crops start at multiples of this, since a victim's strides leave a periodic mark.
 CROP_ALIGNMENT = 8
+SETTLING_BATCHES = 5
 
 
 @dataclass(kw_only=True)
@@ -65,6 +66,7 @@ class FrontEndNetwork(Detector):
             batches=lambda rng: batches(rng.permutation(np.flatnonzero(~held_out)), rng),
             epochs=self.epochs,
             validation=validation if held_out.any() else None,
+            settling_batches=SETTLING_BATCHES,
             checkpoint=self._checkpoint(inputs, labels),
             seed=self.seed,
         )

@@ -52,7 +52,7 @@ def _install(data: DataSet, mirror: str | None) -> None:
                 unpack(downloads / file["file"], folder)
             else:
                 shutil.copy(downloads / file["file"], folder)
-        if "class" in files[0]:
+        if "class" in files[0]:  # part of the catalogued copy, and so of its fingerprint
             with (folder / "labels.csv").open("w", encoding="utf-8", newline="") as table:
                 labels = csv.DictWriter(table, ["file", "class"], extrasaction="ignore")
                 labels.writeheader()
