@@ -227,8 +227,8 @@ def _confusion(results: Results, model: str, number: str) -> Table:
 
 
 def _scale(runs: Sequence[Record]) -> list[str]:
-    """What the finished runs were trained and tested on, which is the same for all."""
-    return [
+    """What the finished runs were trained and tested on."""
+    shared = [
         "Scale: {train_views:g} images a class of {train_size} px from {train_photos:g} photos, "
         "for training and validation; {attacked_test_views:g} test images of {test_size} px for "
         "each setting, from {attacked_test_photos:g} other photos; {clean_flagged_n:g} clean test "
@@ -237,7 +237,14 @@ def _scale(runs: Sequence[Record]) -> list[str]:
         )
         for run in runs
         if run.finished
-    ][:1]
+    ]
+    ours = [
+        "The residual detector has the same attacks, and moves their perturbations onto clean "
+        f"views of all {run.metrics['clean_train_photos']:g} training photos."
+        for run in runs
+        if run.finished and run.config["model"]["name"] == "residual"
+    ]
+    return shared[:1] + ours
 
 
 SECTIONS = [

@@ -51,7 +51,7 @@ class Attribution(GridTask):
                 "and scikit-learn. For the real experiment, add data=imagenet profile=full."
             )
         others = {name: photos_of(Data(name)) for name in self.other_sources}
-        train, test = self._corpora(photos.split(photos_of(cell.data)))
+        train, test = self._corpora(photos.split(photos_of(cell.data)), cell.model.transplants)
         detector: Detector = cell.model.fit(train, train.labels)
 
         protocol = PROTOCOLS[self.protocol]
@@ -70,9 +70,11 @@ class Attribution(GridTask):
         ):
             alarms = scoring.flagged(scoring.explained(detector.predict_record(images)), protocol)
             metrics |= evaluation.rate(f"{name}_flagged", alarms, origins)
+        learned = train.labels != CLEAN
         metrics |= {
-            "train_views": list(train.labels).count(CLEAN),
-            "train_photos": len(set(train.column("photo"))),
+            "train_views": len(set(train.column("original")[learned])),
+            "train_photos": len(set(train.column("photo")[learned])),
+            "clean_train_photos": len(set(train.column("photo"))),
             "attacked_test_views": len(set(test.column("original")[~clean])),
             "attacked_test_photos": len(set(sources[~clean])),
         }
@@ -85,13 +87,15 @@ class Attribution(GridTask):
         }
         return Outcome(metrics, details, pictures, detector)
 
-    def _corpora(self, split: photos.Split) -> tuple[Corpus, Corpus]:
+    def _corpora(self, split: photos.Split, every_photo: bool) -> tuple[Corpus, Corpus]:
         if not self.grid(trained_only=True):
             raise UserError("Every row of task.attacks has `trained: false`. Train on one or more.")
         learned = self.views(split.train + split.validation, self.train_size, self.train_views)
         attacked = self.views(split.test, self.test_size, self.test_views)
         clean = self.views(split.test, self.test_size, self.clean_views)
-        train = corpus.generate(self.jobs(learned, trained_only=True))
+        spare = photos.tiles(split.train, photos.PAPER_SIZE) if every_photo else []
+        jobs = [*self.jobs(learned, trained_only=True), *map(corpus.Job, spare)]
+        train = corpus.generate(list(dict.fromkeys(jobs)))
         test = corpus.generate([*self.jobs(attacked), *map(corpus.Job, clean[len(attacked) :])])
         if not (train.column("linf").any() and test.column("linf").any()):
             raise UserError("The attacks left the images unchanged. Give them a larger epsilon.")

@@ -10,8 +10,8 @@ other_sources: [bsds, kodak]
 backbone: resnet50
 batch_size: 32
 learning_rate: 0.001
-# About an hour on two cores each: an epoch is 42 steps, of 6 core-seconds or, for the last, 22.
-epochs: {direct: 28, laplacian: 28, cooccurrence: 7}
+# About an hour each on two cores with AVX2, and a quarter of that with AMX. An epoch is 42 steps.
+epochs: {direct: 20, laplacian: 20, cooccurrence: 5}
 scan:
   attacks:
     - {victim: resnet50, size: 128, count: 40}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -27,6 +27,9 @@ MOST_HOSTS = 2000
 @dataclass(kw_only=True)
 class Residual(Detector):
     """Given a `Corpus`, it also transplants perturbations and learns to estimate their steps."""
+
+    version: ClassVar[int] = 2
+    transplants: ClassVar[bool] = True
 
     #: Training tiles cut from each image, on average.
     copies: int = 16

@@ -17,7 +17,7 @@ def run(tmp_path, monkeypatch):
     def run(*overrides):
         shared = [f"data.path='{tmp_path / 'photos'}'", f"task.victims=['{VICTIM}']"]
         sizes = ["task.test_size=32", "task.test_views=2"]
-        cell = build_cell(config.compose([*overrides, *shared, *sizes]))
+        cell = build_cell(config.compose([*sizes, *overrides, *shared]))
         return cell.task.run(cell)
 
     return run
@@ -36,6 +36,16 @@ def test_a_detector_is_tested_on_other_photos_and_on_settings_it_never_saw(run, 
     assert outcome.metrics["unseen_detected_n"] == 4
     assert outcome.metrics["clean_flagged_n"] == outcome.metrics["uniform_noise_flagged_n"] == 5
     assert outcome.metrics["fgsm_step_size_constant_rmse"] == pytest.approx((2 / 3) ** 0.5)
+
+
+def test_our_detector_also_learns_from_spare_photos_but_no_test_photo(run, tmp_path):
+    outcome = run(
+        *("+exp=pgd_attrib", "model.epochs=1", "model.copies=1", "task.clean_views=2"),
+        *("task.train_size=64", "task.train_views=2", "task.test_size=64"),
+    )
+    one, other = map(Corpus.open, (tmp_path / "cache" / "corpus").glob("*.jsonl"))
+    assert not set(one.column("photo")) & set(other.column("photo"))
+    assert (outcome.metrics["train_photos"], outcome.metrics["clean_train_photos"]) == (2, 5)
 
 
 def test_success_is_reported_for_each_setting(run):
