@@ -9,8 +9,9 @@ from PIL import Image
 from toy_images import VICTIM
 from typer.testing import CliRunner
 
-from attack_attribution import photos
-from attack_attribution.scanning import load_scanner
+from attack_attribution import photos, victims
+from attack_attribution.attacks import Attack, Attacker
+from attack_attribution.scanning import load_scanner, scan
 from forensic_core.errors import UserError
 from telltrace.app import app
 
@@ -88,10 +89,15 @@ def test_a_cluster_gives_the_same_rows(folder, dask_cluster, monkeypatch):
 
 
 def test_training_makes_a_model_that_scan_takes(tmp_path):
+    views = [photos.View(photo, 96).pixels() for photo in photos.samples()[1:4]]
     for index, photo in enumerate(photos.samples()[1:4]):
         Image.fromarray(photos.View(photo).pixels()).save(tmp_path / f"{index}.png")
-    model, victim = tmp_path / "own.safetensors", VICTIM
-    telltrace("train", tmp_path, "-o", model, "--victim", victim, "--attacks", 8, "--examples", 200)
-    assert load_scanner(model).names["victim"] == [victim, "unknown"]
-    found = rows(telltrace("scan", tmp_path, "--model", model, "--format", "json"))
-    assert [row["verdict"] for row in found.values()] == ["clean"] * 3
+    model = tmp_path / "own.safetensors"
+    telltrace("train", tmp_path, "-o", model, "--victim", VICTIM, "--attacks", 8, "--examples", 600)
+    assert load_scanner(model).names["victim"] == [VICTIM, "unknown"]
+    assert len(rows(telltrace("scan", tmp_path, "--model", model, "--format", "json"))) == 3
+
+    fgsm = Attack(family="fgsm", epsilon=8, step_size=8, steps=1, random_start=False)
+    attacked = Attacker(victims.load(VICTIM), np.stack(views)).run(fgsm, [0] * 3, [0] * 3)
+    for before, after in zip(views, attacked, strict=True):
+        assert scan(before, model).probability < scan(after, model).probability

@@ -20,8 +20,14 @@ _QUIET = 0.3
 
 def describe_image(image: np.ndarray) -> np.ndarray:
     """(rows, columns, features) for a uint8 (H, W, 3) image."""
-    rows = tiles.cut(image)
-    return describe([tile for row in rows for tile in row]).reshape(len(rows), len(rows[0]), -1)
+    return describe_images([image])[0]
+
+
+def describe_images(images: Sequence[np.ndarray]) -> np.ndarray:
+    """(n, rows, columns, features) for images of one shape."""
+    grids = [tiles.cut(image) for image in images]
+    features = describe([tile for grid in grids for row in grid for tile in row])
+    return features.reshape(len(grids), len(grids[0]), len(grids[0][0]), -1)
 
 
 def describe(batch: Sequence[np.ndarray]) -> np.ndarray:

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 from attack_attribution import victims
 from attack_attribution.attacks import as_tensor
 from attack_attribution.classes import AttackClass
-from attack_attribution.corpus import Corpus
+from attack_attribution.corpus import Corpus, worker
 from attack_attribution.fingerprint.tiles import TILE
 from attack_attribution.photos import Photo, View
 from attack_attribution.recipe import climbing
@@ -20,8 +21,8 @@ from forensic_core.fanout import fan_out
 from forensic_core.files import atomic
 
 #: Raise this when the same batch would give other perturbations.
-BANK_VERSION = 1
-BATCH = 8
+BANK_VERSION = 2
+BATCH = 16
 #: A photo is squashed to one of these before a tile is cut from it.
 PHOTO_SIZES = (128, 224, 224, 256)
 
@@ -40,9 +41,9 @@ def fill(photos: Sequence[Photo], attacks: Mapping[str, int], seed: int) -> list
     folder = cache.cache_dir("perturbations")
     names = {victim: victims.identity(victim) for victim in attacks}
     files = {
-        folder / f"{cache.key(identity, names[victim], first)}.npz": victim
+        folder / f"{cache.key(identity, names[victim], first)}.npz": (victim, steps)
         for victim, count in attacks.items()
-        for first in range(0, count, BATCH)
+        for first, steps in zip(range(0, count, BATCH), cycle(climbing.STEPS))
     }
     missing = [job for job in files.items() if not job[0].exists()]
     work = fan_out(functools.partial(_write_batch, photos), missing)
@@ -71,11 +72,12 @@ def read(file: Path) -> list[Perturbation]:
         return [Perturbation(AttackClass.parse(label), *pixels) for label, *pixels in rows]
 
 
-def _write_batch(photos: Sequence[Photo], job: tuple[Path, str]) -> None:
-    file, victim = job
+@worker.reusing_memory()
+def _write_batch(photos: Sequence[Photo], job: tuple[Path, tuple[str, int]]) -> None:
+    file, (victim, steps) = job
     rng = np.random.default_rng(int(file.stem, 16))
     cleans = np.stack([_view(rng, photos).pixels() for _ in range(BATCH)])
-    _write(file, list(_attack(rng, victim, cleans)))
+    _write(file, list(_attack(rng, victim, cleans, steps)))
 
 
 def _write(file: Path, made: Sequence[Perturbation]) -> None:
@@ -94,7 +96,9 @@ def _view(rng: np.random.Generator, photos: Sequence[Photo]) -> View:
     return View(photos[int(rng.integers(len(photos)))], TILE, left, top, size)
 
 
-def _attack(rng: np.random.Generator, victim: str, cleans: np.ndarray) -> Iterator[Perturbation]:
+def _attack(
+    rng: np.random.Generator, victim: str, cleans: np.ndarray, steps: int
+) -> Iterator[Perturbation]:
     network = victims.load(victim)
     with torch.no_grad():
         logits = network(as_tensor(cleans))
@@ -105,7 +109,6 @@ def _attack(rng: np.random.Generator, victim: str, cleans: np.ndarray) -> Iterat
     labels = torch.tensor(classes, device=logits.device)
     signs = np.where(goals == "targeted", -1, 1).astype(np.float32).reshape(-1, 1, 1, 1)
 
-    steps = climbing.draw(rng, climbing.STEP_SHARES)
     climbs = [climbing.Climb.sample(rng, clean, steps) for clean in cleans]
     for done in range(1, steps + 1):
         images = as_tensor(np.stack([climb.image for climb in climbs]))

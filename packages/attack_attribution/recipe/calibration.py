@@ -11,9 +11,10 @@ from attack_attribution.recipe.shards import Described
 from attack_attribution.recipe.targets import targets
 from attack_attribution.scanning import pooling
 from attack_attribution.scanning.scanner import Scanner
+from forensic_core import progress
 
-#: The share of harmless validation images that may be called adversarial.
-FALSE_ALARMS = 0.005
+#: The share of harmless validation images, half of them noisy, that may be called adversarial.
+FALSE_ALARMS = 0.01
 
 
 def calibrate(network: Network, names: dict[str, list[str]], validation: Described) -> Scanner:
@@ -26,12 +27,18 @@ def calibrate(network: Network, names: dict[str, list[str]], validation: Describ
     harmless, attacked = (odds[wanted["attacked"][:, answer] > 0] for answer in (0, 1))
     slope, offset = _platt(harmless, attacked)
     highest = np.quantile(expit(slope * harmless + offset), 1 - FALSE_ALARMS)
+    threshold = max(0.5, math.ceil(100 * highest) / 100)
+    caught = np.mean(expit(slope * attacked + offset) >= threshold)
+    progress.note(
+        f"Set for {FALSE_ALARMS:.0%} false alarms on {len(harmless)} harmless validation images, "
+        f"it catches {caught:.0%} of {len(attacked)} attacked ones."
+    )
     return Scanner(
         network=network,
         names=names,
         sharpness=sharpness | {"attacked": slope},
         offset=offset,
-        threshold=max(0.5, math.ceil(100 * highest) / 100),
+        threshold=threshold,
     )
 
 

@@ -1,7 +1,7 @@
 """Gradient attacks with settings drawn at random, a different one for each image of a batch.
 
 Foolbox runs one setting a batch and returns only the last step. Here every stop on the way is
-kept too, unrounded, which gives about three perturbations for the gradients of one.
+kept too, unrounded, which gives about four perturbations for the gradients of one.
 """
 
 from collections.abc import Iterator, Mapping
@@ -14,11 +14,14 @@ from scipy.ndimage import gaussian_filter
 from attack_attribution.classes import AttackClass
 
 #: `smoothed` and `sparse` are never named: they stand for attacks that the scanner does not know.
-FAMILY_SHARES = {"pgd": 0.48, "momentum": 0.24, "l2": 0.18, "smoothed": 0.05, "sparse": 0.05}
-STEP_SHARES = {5: 0.1, 8: 0.1, 10: 0.35, 16: 0.15, 20: 0.2, 40: 0.1}
+FAMILY_SHARES = {"pgd": 0.5, "momentum": 0.25, "l2": 0.18, "smoothed": 0.04, "sparse": 0.03}
+#: A victim's batches take these in turn, so that even a few batches cover the range.
+STEPS = (10, 16, 5, 20, 10, 8, 40, 10, 7, 16, 20, 10)
 #: In grey levels. The values that people favour are there twice.
 EPSILONS = (1, 2, 2, 3, 4, 4, 5, 6, 8, 8, 10, 12, 16, 16)
 FEWEST_STEPS = 3
+#: Of short PGD attacks, the share with a whole step and room for all of them, as in the paper.
+UNBOUNDED_SHARE, MOST_UNBOUNDED_STEPS = 0.25, 16
 
 T = TypeVar("T")
 
@@ -49,10 +52,13 @@ class Climb:
         if family != "l2":
             usual += [min(size, epsilon / 2) for size in (1.0, 2.0)]
         step_size = max(float(rng.choice(usual)), epsilon / steps)
-        random_start = family in ("pgd", "l2") and rng.random() < 0.55
+        if family == "pgd" and steps <= MOST_UNBOUNDED_STEPS and rng.random() < UNBOUNDED_SHARE:
+            step_size = float(rng.integers(1, 4))
+            epsilon = steps * step_size
+        random_start = family in ("pgd", "l2") and rng.random() < 0.5
         start = rng.normal(size=clean.shape) if family == "l2" else rng.uniform(-1, 1, clean.shape)
         change = (start * epsilon * random_start).astype(np.float32)
-        return cls(family, epsilon, step_size, random_start, rng.random() < 0.3, clean, change)
+        return cls(family, epsilon, step_size, random_start, rng.random() < 0.5, clean, change)
 
     @property
     def image(self) -> np.ndarray:
@@ -69,7 +75,8 @@ class Climb:
         """What to keep after `done` of `steps` steps: nothing, or the attack that ends here."""
         reach = done * self.step_size
         still_noise = self.random_start and reach < 0.75 * self.epsilon
-        if done in (steps, steps // 2, steps // 4) and done >= FEWEST_STEPS and not still_noise:
+        quarters = (steps * quarter // 4 for quarter in range(1, 5))
+        if done in quarters and done >= FEWEST_STEPS and not still_noise:
             if self.family == "l2":
                 yield AttackClass(victim, "l2", steps=done), self.change
             else:

@@ -13,7 +13,9 @@ from attack_attribution.recipe.climbing import draw
 from attack_attribution.recipe.harmless import log_uniform
 from attack_attribution.recipe.transplanting import Donors
 
-ATTACKED_SHARE = 0.48
+ATTACKED_SHARE = 0.5
+#: Of attacked examples, those on the photo that the attack was made for; of the rest, noisy ones.
+OWN_PHOTO_SHARE, NOISY_SHARE = 0.25, 0.55
 #: How an example is stored. After `strong` compression, an attack is past finding.
 STORAGE = {
     "lossless": 0.7,
@@ -39,23 +41,19 @@ class Example:
 
 def make(rng: Generator, picture: Image.Image, side: int, donors: Donors) -> Example:
     """An example of `side` px from somewhere in `picture`."""
-    values, meaning, strength, legible = (
-        _host(rng, picture, side + PERIOD),
-        AttackClass(),
-        0.0,
-        True,
-    )
+    values = _host(rng, picture, side + PERIOD)
+    meaning, strength, legible = AttackClass(), 0.0, True
     if rng.random() < ATTACKED_SHARE:
         donor = donors.draw(rng)
         meaning, change, strength = donor.meaning, donor.change, float(donor.change.std())
-        if rng.random() < 0.2 and side <= len(donor.clean):
+        if rng.random() < OWN_PHOTO_SHARE and side <= len(donor.clean):
             values = np.pad(donor.clean, [(0, PERIOD), (0, PERIOD), (0, 0)], "reflect").astype("f4")
-        elif rng.random() < 0.08:  # as from a victim with other first filters
+        elif rng.random() < 0.05:  # as from a victim with other first filters
             change, legible = change[..., rng.permutation(3)], False
         if rng.random() < 0.12:
             values = harmless.grain(rng, values, strength * log_uniform(rng, 0.1, 0.7))
         values = _partly(rng, values, transplanting.apply(rng, values, change))
-    elif rng.random() < 0.5:
+    elif rng.random() < NOISY_SHARE:
         values = _partly(rng, values, _noisy(rng, values, log_uniform(rng, 0.5, 30)))
 
     storage = draw(rng, STORAGE)

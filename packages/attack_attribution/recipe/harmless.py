@@ -41,12 +41,12 @@ def saved_as(values: np.ndarray, format: str, **options: object) -> np.ndarray:
 def white_noise(rng: Generator, values: np.ndarray, strength: float) -> np.ndarray:
     """Gaussian, uniform, two-valued or heavy-tailed; in each channel apart, or grey."""
     shape = (*values.shape[:2], 1 if rng.random() < 0.15 else 3)
-    match rng.integers(7):
-        case 0 | 1:
+    match rng.integers(11):
+        case 0 | 1 | 2 | 3:
             noise = rng.uniform(-1, 1, shape) * np.sqrt(3)
-        case 2:
+        case 4 | 5:
             noise = rng.choice([-1.0, 1.0], shape)
-        case 3:
+        case 6:
             noise = rng.laplace(size=shape) / np.sqrt(2)
         case _:
             noise = rng.normal(size=shape)
@@ -98,12 +98,12 @@ def posterise(rng: Generator, values: np.ndarray, strength: float) -> np.ndarray
 
 
 NOISES = {
-    white_noise: 0.48,
-    grain: 0.24,
-    sensor: 0.12,
+    white_noise: 0.56,
+    grain: 0.23,
+    sensor: 0.1,
     impulses: 0.02,
-    palette: 0.1,
-    posterise: 0.04,
+    palette: 0.06,
+    posterise: 0.03,
 }
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from attack_attribution.fingerprint.features import describe_image
+from attack_attribution.corpus import worker
+from attack_attribution.fingerprint.features import CHUNK, describe_images
 from attack_attribution.photos import Photo
 from attack_attribution.recipe import examples
 from attack_attribution.recipe.climbing import draw
@@ -18,7 +19,7 @@ from forensic_core.fanout import fan_out
 from forensic_core.files import atomic
 
 #: Raise this when the same photos and perturbations would give other examples or features.
-SHARD_VERSION = 1
+SHARD_VERSION = 2
 SHARD = 500
 NO_LABEL = ""
 
@@ -62,16 +63,22 @@ def describe(
     return Described.join([Described(**np.load(file)) for file, _ in jobs])
 
 
+@worker.reusing_memory()
 def _write_shard(
     donors: Donors, sides: Mapping[int, float], job: tuple[Path, Sequence[Photo]]
 ) -> None:
     file, photos = job
     rng = np.random.default_rng(int(file.stem, 16))
-    made = [examples.make(rng, _picture(photo), draw(rng, sides), donors) for photo in photos]
+    made, features = [], []
+    for first in range(0, len(photos), CHUNK):  # examples of one side are described together
+        side, pictures = draw(rng, sides), map(_picture, photos[first : first + CHUNK])
+        chunk = [examples.make(rng, picture, side, donors) for picture in pictures]
+        features.append(describe_images([item.pixels for item in chunk]))
+        made += chunk
     with atomic(file) as draft:
         np.savez(
             draft,
-            features=[describe_image(item.pixels) for item in made],
+            features=np.concatenate(features),
             labels=[item.meaning.label if item.meaning else NO_LABEL for item in made],
             compressed=[item.compressed for item in made],
             legible=[item.legible for item in made],

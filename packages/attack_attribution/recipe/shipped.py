@@ -9,9 +9,16 @@ from attack_attribution.recipe.training import Recipe
 from attack_attribution.scanning import Scanner
 
 STRANGERS = "attack_attribution.recipe.strangers"
-VICTIMS = {"resnet50": 128, "vgg16": 80, "vit": 32}
-UNNAMED = {"resnet18": 32, f"{STRANGERS}:mobilenet": 64, f"{STRANGERS}:inception": 24}
-EXAMPLES = 56_000
+VICTIMS = {"resnet50": 576, "vgg16": 384, "vit": 176}
+UNNAMED = {
+    "resnet18": 96,
+    f"{STRANGERS}:mobilenet": 96,
+    f"{STRANGERS}:small_mobilenet": 96,
+    f"{STRANGERS}:regnet": 96,
+    f"{STRANGERS}:convnext": 64,
+    f"{STRANGERS}:inception": 64,
+}
+EXAMPLES = 180_000
 #: Views under the paper's PGD attacks: the same ones as `+exp=pgd_attrib profile=full` makes.
 PAPER_VIEWS, PAPER_VIEW_SIZE, PAPER_VICTIMS = 112, 128, ("resnet50", "vgg16")
 

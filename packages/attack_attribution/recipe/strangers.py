@@ -13,6 +13,18 @@ def inception() -> nn.Module:
     return _from_timm("inception_v3.tv_in1k")
 
 
+def regnet() -> nn.Module:
+    return _from_timm("regnety_002.pycls_in1k")
+
+
+def convnext() -> nn.Module:
+    return _from_timm("convnext_atto.d2_in1k")
+
+
+def small_mobilenet() -> nn.Module:
+    return _from_timm("mobilenetv3_small_100.lamb_in1k")
+
+
 def densenet() -> nn.Module:
     return _from_timm("densenet121.tv_in1k")
 

@@ -23,19 +23,20 @@ from forensic_core.errors import UserError
 
 FAMILIES = ("fgsm", "pgd", "momentum", "l2")
 #: Attacks and examples for validation, as shares of those for training.
-VALIDATION_ATTACKS, VALIDATION_EXAMPLES = 0.2, 0.025
+VALIDATION_ATTACKS, VALIDATION_EXAMPLES = 0.16, 0.02
 #: Further training examples from a corpus, as such a share.
-CORPUS_EXAMPLES = 0.18
+CORPUS_EXAMPLES = 0.08
 #: Training examples are single tiles. Validation ones are images of four, to be pooled.
 TRAINING_SIDES, VALIDATION_SIDES = {TILE: 0.88, 80: 0.04, SMALLEST: 0.08}, {2 * TILE: 1.0}
 #: The attacked photos' share of the hosts, when there are other clean images too.
 PHOTO_SHARE = 0.4
-FEWEST_EXAMPLES = 30
+#: Fewer would hold too few harmless images to set a threshold for one false alarm in a hundred.
+FEWEST_EXAMPLES = 200
 
 
 @dataclass(kw_only=True)
 class Recipe:
-    #: Victim -> how many attacks to run on it. Each yields about three perturbations.
+    #: Victim -> how many attacks to run on it. Each yields about four perturbations.
     victims: dict[str, int]
     #: The same for victims that the scanner should call unknown.
     strangers: dict[str, int] = field(default_factory=dict)

@@ -14,7 +14,7 @@ from attack_attribution.recipe.bank import Perturbation
 
 FAMILY_WEIGHTS = {"fgsm": 5, "pgd": 11, "momentum": 5, "l2": 4, "smoothed": 1, "sparse": 0.5}
 #: A victim that is only ever called unknown weighs this much beside a named one.
-STRANGER_WEIGHT = 0.35
+STRANGER_WEIGHT = 0.2
 #: Beyond the usual range, the paper's grid reaches 48.
 _EPSILONS = np.array([*climbing.EPSILONS, 24, 32, 48])
 #: Further than this, a perturbation would no longer look like an attack of its new size.

@@ -19,9 +19,10 @@ def log_odds(logits: np.ndarray) -> np.ndarray:
 def evidence(tile_odds: np.ndarray) -> float:
     """The log-odds of the most suspect region, less the log of the number of regions searched.
 
-    That discount keeps a large clean image from raising more alarms than a small one.
+    That discount keeps a large clean image from raising more alarms than a small one. The whole
+    image is a region too, and the only one of its size.
     """
-    scores = []
+    scores = [tile_odds.mean()]
     for side, handicap in REGIONS.items():
         window = np.minimum(side, tile_odds.shape)
         regions = sliding_window_view(tile_odds, tuple(window)).mean(axis=(2, 3))

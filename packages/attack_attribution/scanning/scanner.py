@@ -13,7 +13,7 @@ from attack_attribution.scanning.verdict import UNKNOWN, Verdict
 from forensic_core.estimator import Method
 
 #: A family or victim less likely than this is called unknown.
-NAMING_CONFIDENCE = 0.6
+NAMING_CONFIDENCE = 0.5
 #: A flat image's values span at most this many grey levels in each channel.
 FLAT_RANGE = 1
 TOO_SMALL = f"The image is under {tiles.SMALLEST} pixels on a side, too small to judge."
@@ -24,7 +24,7 @@ TOO_CLOSE = "The image shows signs of an attack, but harmless noise can look the
 
 @dataclass(kw_only=True)
 class Scanner(Method):
-    """Made by `attack_attribution.recipe.train`. Its fields are all that a model file holds."""
+    """Made by `recipe.training.Recipe.train`. Its fields are all that a model file holds."""
 
     network: Network
     #: The answers of the `family` and `victim` heads.

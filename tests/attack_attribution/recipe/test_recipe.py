@@ -2,16 +2,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from toy_images import VICTIM
 
-from attack_attribution import photos
+from attack_attribution import photos, victims
+from attack_attribution.attacks import Attack, Attacker, as_tensor
 from attack_attribution.classes import AttackClass
 from attack_attribution.recipe import bank, climbing, harmless, transplanting
 from attack_attribution.recipe.shards import NO_LABEL, Described
 from attack_attribution.recipe.targets import targets
 from attack_attribution.recipe.training import hold_back
+from forensic_core import training
 
 HOST = np.random.default_rng(0).integers(60, 200, size=(16, 16, 3), dtype=np.uint8)
 
@@ -41,11 +44,29 @@ def test_momentum_keeps_its_course_where_pgd_turns():
     assert (after_a_reversal("pgd"), after_a_reversal("momentum")) == (1, 3)
 
 
+@pytest.mark.parametrize(
+    ("family", "method"),
+    [("pgd", "LinfPGD"), ("momentum", "LinfMomentumIterativeFastGradientMethod"), ("l2", "L2PGD")],
+)
+def test_a_climb_ends_where_foolbox_does(family, method):
+    victim, label = victims.load(VICTIM), torch.tensor([3], device=training.device())
+    climb = climbing.Climb(family, 6, 2, False, True, HOST, np.zeros(HOST.shape, np.float32))
+    for _ in range(5):
+        gradient = victims.loss_gradient(victim, as_tensor(climb.image[None]), label)
+        climb.advance(gradient[0].permute(1, 2, 0).cpu().numpy())
+
+    unit = np.sqrt(HOST.size) if family == "l2" else 1
+    sizes = {"epsilon": 6 * unit, "step_size": 2 * unit, "steps": 5}
+    attack = Attack(family=family, method=method, random_start=False, **sizes)
+    (theirs,) = Attacker(victim, HOST[None]).run(attack, [3], [0])
+    assert np.mean(climb.image.round() == theirs) > 0.99 > np.mean(theirs == HOST)
+
+
 def test_the_bank_grows_without_redoing_anything():
     sources, victim = photos.samples()[1:3], VICTIM
-    (first,) = bank.fill(sources, {victim: 8}, seed=0)
+    (first,) = bank.fill(sources, {victim: bank.BATCH}, seed=0)
     written = first.stat().st_mtime_ns
-    assert bank.fill(sources, {victim: 16}, seed=0)[0] == first
+    assert bank.fill(sources, {victim: 2 * bank.BATCH}, seed=0)[0] == first
     assert first.stat().st_mtime_ns == written
     assert all(item.change.any() for item in bank.read(first))
 

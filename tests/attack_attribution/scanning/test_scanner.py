@@ -34,6 +34,12 @@ def test_gaussian_noise_as_strong_as_an_attack_is_clean(strength):
     assert (found.verdict, found.attack, found.epsilon) == ("clean", None, None)
 
 
+@pytest.mark.parametrize("strength", [1, 2, 4, 8, 16])
+def test_random_signs_are_no_attack(strength):
+    noise = strength * np.random.default_rng(0).choice([-1, 1], clean().shape)
+    assert scan((clean() + noise).clip(0, 255).astype(np.uint8)).verdict != "adversarial"
+
+
 def test_a_pasted_attack_is_found_where_it_lies():
     canvas = np.pad(clean(), [(0, 320), (0, 416), (0, 0)], "reflect")
     assert scan(canvas).verdict == "clean"
@@ -63,6 +69,10 @@ def test_searching_more_tiles_needs_more_evidence():
     many[:2, :2] = few
     assert pooling.evidence(few) == 3
     assert pooling.evidence(many) < 0
+
+
+def test_even_evidence_over_the_whole_image_is_not_discounted():
+    assert pooling.evidence(np.full((50, 50), 3.0)) == 3
 
 
 def test_a_vague_estimate_is_withheld():
