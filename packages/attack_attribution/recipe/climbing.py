@@ -1,7 +1,7 @@
 """Gradient attacks with settings drawn at random, a different one for each image of a batch.
 
 Foolbox runs one setting a batch and returns only the last step. Here every stop on the way is
-kept too, unrounded, which gives about four perturbations for the gradients of one.
+kept too, unrounded, which gives three or four perturbations for the gradients of one.
 """
 
 from collections.abc import Iterator, Mapping

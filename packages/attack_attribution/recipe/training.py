@@ -36,7 +36,7 @@ FEWEST_EXAMPLES = 200
 
 @dataclass(kw_only=True)
 class Recipe:
-    #: Victim -> how many attacks to run on it. Each yields about four perturbations.
+    #: Victim -> how many attacks to run on it. Each yields three or four perturbations.
     victims: dict[str, int]
     #: The same for victims that the scanner should call unknown.
     strangers: dict[str, int] = field(default_factory=dict)
