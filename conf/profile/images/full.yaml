@@ -10,7 +10,7 @@ other_sources: [bsds, kodak]
 backbone: resnet50
 batch_size: 32
 learning_rate: 0.001
-# About an hour each on two cores with AVX2, and a quarter of that with AMX. An epoch is 42 steps.
+# Each takes about 40 minutes on two cores with AVX2, or 30 on one with AMX. An epoch is 42 steps.
 epochs: {direct: 20, laplacian: 20, cooccurrence: 5}
 scan:
   attacks:

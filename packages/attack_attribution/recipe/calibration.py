@@ -14,7 +14,7 @@ from attack_attribution.scanning.scanner import Scanner
 from forensic_core import progress
 
 #: The share of harmless validation images, half of them noisy, that may be called adversarial.
-FALSE_ALARMS = 0.01
+FALSE_ALARMS = 0.007
 
 
 def calibrate(network: Network, names: dict[str, list[str]], validation: Described) -> Scanner:
@@ -30,7 +30,7 @@ def calibrate(network: Network, names: dict[str, list[str]], validation: Describ
     threshold = max(0.5, math.ceil(100 * highest) / 100)
     caught = np.mean(expit(slope * attacked + offset) >= threshold)
     progress.note(
-        f"Set for {FALSE_ALARMS:.0%} false alarms on {len(harmless)} harmless validation images, "
+        f"Set for {FALSE_ALARMS:.1%} false alarms on {len(harmless)} harmless validation images, "
         f"it catches {caught:.0%} of {len(attacked)} attacked ones."
     )
     return Scanner(

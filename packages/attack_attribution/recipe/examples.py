@@ -39,9 +39,13 @@ class Example:
     legible: bool = True
 
 
-def make(rng: Generator, picture: Image.Image, side: int, donors: Donors) -> Example:
+def make(
+    rng: Generator, picture: Image.Image, side: int, donors: Donors, requantised: bool = False
+) -> Example:
     """An example of `side` px from somewhere in `picture`."""
     values = _host(rng, picture, side + PERIOD)
+    if requantised:
+        values = harmless.requantise(rng, values)
     meaning, strength, legible = AttackClass(), 0.0, True
     if rng.random() < ATTACKED_SHARE:
         donor = donors.draw(rng)
@@ -53,7 +57,7 @@ def make(rng: Generator, picture: Image.Image, side: int, donors: Donors) -> Exa
         if rng.random() < 0.12:
             values = harmless.grain(rng, values, strength * log_uniform(rng, 0.1, 0.7))
         values = _partly(rng, values, transplanting.apply(rng, values, change))
-    elif rng.random() < NOISY_SHARE:
+    elif rng.random() < NOISY_SHARE and not requantised:
         values = _partly(rng, values, _noisy(rng, values, log_uniform(rng, 0.5, 30)))
 
     storage = draw(rng, STORAGE)

@@ -17,6 +17,7 @@ FILTERS = {
     Image.Resampling.LANCZOS: 0.25,
 }
 _BAYER = np.eye(3)[[[0, 1], [1, 2]]]
+_LUMA_CHROMA = np.array([[0.299, 0.587, 0.114], [-0.299, -0.587, 0.886], [0.701, -0.587, -0.114]])
 _DEMOSAIC = np.outer([1.0, 2, 1], [1, 2, 1])[..., None]
 
 
@@ -105,6 +106,26 @@ NOISES = {
     palette: 0.06,
     posterise: 0.03,
 }
+
+
+def requantise(rng: Generator, values: np.ndarray) -> np.ndarray:
+    """Kept in coarser steps than grey levels, as by video, film scanners and stretched levels.
+
+    Neighbours then differ by multiples of a step, as they do after PGD.
+    """
+    if rng.random() < 0.75:
+        values = grain(rng, values, log_uniform(rng, 0.5, 5))
+    planes = values @ _LUMA_CHROMA.T
+    if rng.random() < 0.7:
+        planes[..., 1:] = _blur(planes[..., 1:], rng.uniform(0.4, 1.3))
+    if rng.random() < 0.75:
+        steps = np.array([rng.uniform(0.8, 2), *rng.uniform(1, 2.6, 2)])
+        planes = np.round(planes / steps) * steps
+    values = planes @ np.linalg.inv(_LUMA_CHROMA).T
+    if rng.random() < 0.5:
+        step = rng.uniform(1, 2.5)
+        values = np.round(values / step) * step
+    return values.clip(0, 255).astype(np.float32)
 
 
 def retouch(rng: Generator, values: np.ndarray) -> np.ndarray:

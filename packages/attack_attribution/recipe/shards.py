@@ -44,20 +44,25 @@ class Described:
 
 
 def describe(
-    hosts: Sequence[Photo], donors: Donors, sides: Mapping[int, float], seed: int
+    hosts: Sequence[Photo],
+    donors: Donors,
+    sides: Mapping[int, float],
+    seed: int,
+    requantised: bool = False,
 ) -> Described:
     """One example from each entry of `hosts`, of a side drawn from `sides`.
 
     A photo is read once for all of its entries that stand together.
     """
     recipe = [SHARD_VERSION, [file.name for file in donors.files], donors.named_victims]
+    recipe += ["requantised"] * requantised
     jobs = []
     for first in range(0, len(hosts), SHARD):
         photos = hosts[first : first + SHARD]
         key = cache.key(recipe, [photo.digest for photo in photos], sides, seed, first)
         jobs.append((cache.cache_dir("examples") / f"{key}.npz", photos))
     missing = [job for job in jobs if not job[0].exists()]
-    work = fan_out(functools.partial(_write_shard, donors, sides), missing)
+    work = fan_out(functools.partial(_write_shard, donors, sides, requantised), missing)
     for _ in progress.track(work, "Making examples", len(missing)):
         pass
     return Described.join([Described(**np.load(file)) for file, _ in jobs])
@@ -65,14 +70,14 @@ def describe(
 
 @worker.reusing_memory()
 def _write_shard(
-    donors: Donors, sides: Mapping[int, float], job: tuple[Path, Sequence[Photo]]
+    donors: Donors, sides: Mapping[int, float], requantised: bool, job: tuple[Path, Sequence[Photo]]
 ) -> None:
     file, photos = job
     rng = np.random.default_rng(int(file.stem, 16))
     made, features = [], []
     for first in range(0, len(photos), CHUNK):  # examples of one side are described together
         side, pictures = draw(rng, sides), map(_picture, photos[first : first + CHUNK])
-        chunk = [examples.make(rng, picture, side, donors) for picture in pictures]
+        chunk = [examples.make(rng, picture, side, donors, requantised) for picture in pictures]
         features.append(describe_images([item.pixels for item in chunk]))
         made += chunk
     with atomic(file) as draft:

@@ -26,11 +26,13 @@ FAMILIES = ("fgsm", "pgd", "momentum", "l2")
 VALIDATION_ATTACKS, VALIDATION_EXAMPLES = 0.16, 0.02
 #: Further training examples from a corpus, as such a share.
 CORPUS_EXAMPLES = 0.08
+#: Further examples on photos with coarsely quantised colour, as a share of the others.
+REQUANTISED_EXAMPLES = 0.11
 #: Training examples are single tiles. Validation ones are images of four, to be pooled.
 TRAINING_SIDES, VALIDATION_SIDES = {TILE: 0.88, 80: 0.04, SMALLEST: 0.08}, {2 * TILE: 1.0}
 #: The attacked photos' share of the hosts, when there are other clean images too.
 PHOTO_SHARE = 0.4
-#: Fewer would hold too few harmless images to set a threshold for one false alarm in a hundred.
+#: Fewer would hold too few harmless images to set a threshold for so few false alarms.
 FEWEST_EXAMPLES = 200
 
 
@@ -76,6 +78,8 @@ class Recipe:
         files = self._attack(split.train, 1)
         hosts = _hosts(split.train, [source.train for source in sources], self.examples)
         training = [self._transplant(files, hosts, TRAINING_SIDES)]
+        hosts = _hosts(split.train, [], REQUANTISED_EXAMPLES * len(hosts))
+        training.append(self._transplant(files, hosts, TRAINING_SIDES, requantised=True))
         if corpus:
             hosts = _hosts(split.train, [], CORPUS_EXAMPLES * self.examples)
             training.append(self._transplant([bank.adopt(corpus)], hosts, TRAINING_SIDES))
@@ -83,7 +87,10 @@ class Recipe:
         files = self._attack(split.validation, VALIDATION_ATTACKS)
         others = [source.validation for source in sources]
         hosts = _hosts(split.validation, others, VALIDATION_EXAMPLES * self.examples)
-        return Described.join(training), self._transplant(files, hosts, VALIDATION_SIDES)
+        validation = [self._transplant(files, hosts, VALIDATION_SIDES)]
+        hosts = hosts[:: round(1 / REQUANTISED_EXAMPLES)]
+        validation.append(self._transplant(files, hosts, VALIDATION_SIDES, requantised=True))
+        return Described.join(training), Described.join(validation)
 
     def _attack(self, source: Sequence[Photo], share: float) -> list[Path]:
         everyone = self.victims | self.strangers
@@ -91,9 +98,14 @@ class Recipe:
         return bank.fill(source, counts, self.seed)
 
     def _transplant(
-        self, files: Sequence[Path], hosts: Sequence[Photo], sides: dict[int, float]
+        self,
+        files: Sequence[Path],
+        hosts: Sequence[Photo],
+        sides: dict[int, float],
+        requantised: bool = False,
     ) -> Described:
-        return shards.describe(hosts, Donors(tuple(files), tuple(self.victims)), sides, self.seed)
+        donors = Donors(tuple(files), tuple(self.victims))
+        return shards.describe(hosts, donors, sides, self.seed, requantised)
 
     def _without_left_out(self, examples: Described) -> Described:
         meanings = (AttackClass.parse(label or CLEAN) for label in examples.labels)

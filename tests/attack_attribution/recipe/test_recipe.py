@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from toy_images import VICTIM
+from toy_images import VICTIM, smooth_pixels
 
 from attack_attribution import photos, victims
 from attack_attribution.attacks import Attack, Attacker, as_tensor
@@ -90,6 +90,12 @@ def test_each_noise_changes_an_image(noise):
     noisy = noise(np.random.default_rng(0), HOST.astype(np.float32), 8)
     assert noisy.shape == HOST.shape
     assert 0 < np.abs(noisy - HOST).mean() < 60
+
+
+@given(st.integers(0, 10_000))
+def test_requantising_keeps_a_smooth_picture_nearly_as_it_was(seed):
+    smooth = smooth_pixels(seed).astype(np.float32)
+    assert np.abs(harmless.requantise(np.random.default_rng(seed), smooth) - smooth).mean() < 8
 
 
 def test_targets_ask_only_what_an_example_can_answer():
