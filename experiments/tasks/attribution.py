@@ -12,6 +12,7 @@ from attack_attribution.classes import CLEAN
 from attack_attribution.corpus import Corpus
 from attack_attribution.detector import Detector
 from attack_attribution.detectors import DETECTORS
+from attack_attribution.fingerprint.tiles import TILE
 from attack_attribution.protocols import PROTOCOLS
 from experiments.cell import Cell, Data, Outcome
 from experiments.tasks._attribution import SAMPLES, GridTask, photos_of
@@ -93,7 +94,9 @@ class Attribution(GridTask):
         learned = self.views(split.train + split.validation, self.train_size, self.train_views)
         attacked = self.views(split.test, self.test_size, self.test_views)
         clean = self.views(split.test, self.test_size, self.clean_views)
-        spare = photos.tiles(split.train, photos.PAPER_SIZE) if every_photo else []
+        # Spare views must give tiles of the same size, or the size would tell them from attacks.
+        size = photos.PAPER_SIZE if self.train_size >= TILE else self.train_size
+        spare = photos.tiles(split.train, size) if every_photo else []
         jobs = [*self.jobs(learned, trained_only=True), *map(corpus.Job, spare)]
         train = corpus.generate(list(dict.fromkeys(jobs)))
         test = corpus.generate([*self.jobs(attacked), *map(corpus.Job, clean[len(attacked) :])])
