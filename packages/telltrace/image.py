@@ -76,7 +76,7 @@ def train(
         typer.Option(help="A folder of other honest images, such as screenshots. Repeatable."),
     ] = None,
     attacks: Annotated[int, typer.Option(min=1, help="Attacks to run on each victim.")] = 64,
-    examples: Annotated[int, typer.Option(min=200, help="Tiles to train on.")] = 20_000,
+    examples: Annotated[int, typer.Option(min=100, help="Tiles to train on.")] = 20_000,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     cluster: ClusterOption = None,
 ) -> None:
