@@ -12,6 +12,7 @@ import numpy as np
 
 from forensic_core.errors import NotApplicable, UserError
 from traffic_fingerprinting.defense import Defense
+from traffic_fingerprinting.defenses._clock import on_clock
 from traffic_fingerprinting.traces import Trace, Unit
 
 MAX_SECONDS = 3600
@@ -53,7 +54,7 @@ class Shaper(Defense):
         client, server = self._schedule(trace.sizes, trace.times, capacity, rng)
         parts = [*client, *server]
         counts = [len(part) for part in parts]
-        times = _on_clock(np.concatenate(parts), trace.times)
+        times = on_clock(np.concatenate(parts), trace.times)
         # Ties go to the client, real or not, so that order says nothing of the dummies.
         order = np.argsort(times, kind="stable")
         sizes = np.repeat([capacity, capacity, -capacity, -capacity], counts)
@@ -69,11 +70,3 @@ def cut(sizes: np.ndarray, times: np.ndarray, capacity: int) -> tuple[np.ndarray
     """Times of the outgoing and of the incoming packets, once each is cut up to fit `capacity`."""
     pieces = -(-np.abs(sizes) // capacity)
     return np.repeat(times, pieces * (sizes > 0)), np.repeat(times, pieces * (sizes < 0))
-
-
-def _on_clock(times: np.ndarray, recorded: np.ndarray) -> np.ndarray:
-    """Round up to the precision of the recorded times: extra digits would mark the dummies."""
-    for ticks in (1e3, 1e4, 1e5, 1e6):
-        if np.abs(recorded * ticks - np.rint(recorded * ticks)).max() < 1e-3:
-            break
-    return np.ceil(times * ticks - 1e-3) / ticks + 0.0  # adding zero clears the sign of -0.0

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from traffic_fingerprinting.defenses._clock import on_clock
 from traffic_fingerprinting.defenses._probabilistic import ProbabilisticDefense
 from traffic_fingerprinting.traces import Trace, Unit
 
@@ -24,7 +25,7 @@ class Dummies(ProbabilisticDefense):
         times = trace.times
         if times is not None:
             # Anywhere in the gap: sharing the real packet's time would mark it as a dummy.
-            earliest = times[np.maximum(before - 1, 0)]
-            times = np.insert(times, before, rng.uniform(earliest, times[before]))
+            gaps = times[np.maximum(before - 1, 0)], times[before]
+            times = np.insert(times, before, np.clip(on_clock(rng.uniform(*gaps), times), *gaps))
         real = np.insert(np.ones(len(trace.sizes), bool), before, False)
         return Trace(np.insert(trace.sizes, before, dummies), times), real

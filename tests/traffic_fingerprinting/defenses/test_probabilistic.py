@@ -46,6 +46,14 @@ def test_nothing_marks_a_dummy():
     assert (np.diff(dummies.apply(TRACES).traces[0].times)[1:] > 0).all()
 
 
+@given(st.integers(3, 6), st.integers(0, 9))
+def test_dummies_keep_to_the_recordings_clock(digits, seed):
+    traces = replace(TRACES, times=TRACES.times.round(digits))
+    seen = Dummies().apply(traces, seed).traces
+    assert (seen.times == seen.times.round(digits)).all()
+    assert all((np.diff(trace.times) >= 0).all() for trace in seen)
+
+
 def test_refusals():
     with pytest.raises(NotApplicable, match="directions only"):
         Padding().apply(CELLS)
