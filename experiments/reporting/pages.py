@@ -12,7 +12,7 @@ from experiments.records import Record
 from experiments.reporting.provenance import provenance
 from experiments.reporting.sections import Picture, Section, Table
 from experiments.results import Results
-from forensic_core import plots
+from forensic_core import plots, progress
 
 #: Returns None where the section has no place in this profile.
 Builder = Callable[[Results], Section | None]
@@ -51,7 +51,7 @@ class Page:
 
     def fill(self, results: Results) -> list[Filled]:
         filled = []
-        for name, build in self.builders.items():
+        for name, build in progress.track(self.builders.items(), f"Looking up {self.name}"):
             results.asked = {}
             if section := build(results):
                 filled.append(Filled(name, section, list(results.asked.values())))

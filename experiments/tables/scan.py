@@ -82,7 +82,7 @@ def attacks(results: Results) -> Table:
     return Table("Lossless attacks (%)", ["Images", "n", *rates], _rows(run, ATTACKS, rates), notes)
 
 
-def unfamiliar(results: Results) -> Table:
+def unfamiliar(results: Results) -> Table | None:
     rates = {
         "Caught": "flagged",
         "Family unknown": "family_unknown",
@@ -97,7 +97,8 @@ def unfamiliar(results: Results) -> Table:
             "The last two rows are from one detector, retrained with neither momentum attacks nor "
             f"VGG16. It calls {value(run, 'clean_flagged')} % of resized test photos adversarial."
         )
-    return Table("Attacks left out of training (%)", ["Left out", "n", *rates], rows, notes)
+    title = "Attacks left out of training (%)"
+    return Table(title, ["Left out", "n", *rates], rows, notes) if rows else None
 
 
 def parameters(results: Results) -> Table:
