@@ -28,6 +28,8 @@ def fan_out(
 
     from joblib import Parallel, delayed
 
+    # joblib replaces a worker that has grown, as by loading a network, and warns. No job is lost.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
     parallel = Parallel(-1 if _on_cluster.get() else workers, return_as="generator")
     results = parallel(delayed(function)(item) for item in items)
     try:

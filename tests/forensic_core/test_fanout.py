@@ -1,6 +1,8 @@
 import os
 import signal
 import socket
+import sys
+import time
 
 import pytest
 
@@ -29,3 +31,15 @@ def test_an_absent_scheduler_is_named(monkeypatch):
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         with pytest.raises(UserError, match="No Dask scheduler"), fanout.cluster(address):
             pass
+
+
+def test_a_worker_that_grows_is_replaced_quietly(recwarn):
+    def grow(number):
+        sys.held = b"x" * 350_000_000 if number >= 4 else b""
+        time.sleep(0.6)  # joblib looks at a worker's memory once a second
+        return os.getpid()
+
+    workers = list(fanout.fan_out(grow, range(12), workers=2))
+    assert len(workers) == 12
+    assert len(set(workers)) > 2
+    assert not recwarn.list
