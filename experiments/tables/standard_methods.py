@@ -12,8 +12,9 @@ from experiments.results import Results
 
 ATTACKS = ("ngram", "cumul", "tiktok", "rf")
 DEFENSES = ("null", "front", "wtfpad", "regulator", "buflo", "tamaraw")
-# An epoch costs each network about 400 CPU seconds, so these fit in an hour on two cores.
-WANG14_EPOCHS = {"df": 15, "tiktok": 15, "rf": 15}
+# At the published sizes a run on wang14 takes hours of CPU. These were set by cost, not by score.
+WANG14_EPOCHS, WANG14_BATCH = 10, 32
+WANG14_INPUTS = {"df": "length=2500", "tiktok": "length=2500", "rf": "slots=900"}
 
 
 def _grid(results: Results, data: str, attacks: Sequence[str] = ATTACKS) -> Table:
@@ -58,19 +59,26 @@ def wang14(results: Results) -> Table | None:
     if results.profile == "quick":
         return None
     rows: list[list[Entry | str]] = []
-    for attack in ("ngram", "cumul", *WANG14_EPOCHS):
-        epochs = WANG14_EPOCHS.get(attack) if results.profile == "full" else None
-        limit = [f"model.epochs={epochs}"] if epochs else []
-        record = results.cell("+exp=ngram_closed", "data=wang14", f"model={attack}", *limit)
+    for attack in ("ngram", "cumul", *WANG14_INPUTS):
+        limits = []
+        if results.profile == "full" and attack in WANG14_INPUTS:
+            limits = [
+                WANG14_INPUTS[attack],
+                f"epochs={WANG14_EPOCHS}",
+                f"batch_size={WANG14_BATCH}",
+            ]
+        overrides = [f"model={attack}", *(f"model.{limit}" for limit in limits)]
+        record = results.cell("+exp=ngram_closed", "data=wang14", *overrides)
         seconds = value(record, "fit_seconds", percent=False, digits=0)
-        rows.append([attack, str(epochs or ""), value(record, "accuracy"), seconds])
+        rows.append([attack, ", ".join(limits), value(record, "accuracy"), seconds])
     return Table(
         "Undefended Tor: wang14",
-        ["Attack", "Epoch limit", "Accuracy", "CPU seconds to train"],
+        ["Attack", "Limits", "Accuracy", "CPU seconds to train"],
         rows,
         [
-            "The full profile gives each network the epochs that fit in an hour on two cores. The "
-            "paper profile, meant for a GPU, gives each the published 30."
+            "The full profile halves each network's input and gives it a third of the published "
+            "30 epochs, in smaller batches so that it makes as many updates. Read those rows as "
+            "lower bounds. The paper profile, meant for a GPU, sets no limits."
         ],
     )
 
