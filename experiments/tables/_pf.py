@@ -66,7 +66,8 @@ class Sweep:
 
 
 def by_model(sweep: Sweep, curve: Callable[[Sweep], Curve]) -> dict[str, Curve]:
-    curves = {NAMES[model]: curve(part) for model, part in sweep.split("model").items()}
+    parts = sweep.split("model")
+    curves = {name: curve(parts[model]) for model, name in NAMES.items() if model in parts}
     return {name: line for name, line in curves.items() if len(line.x)}
 
 

@@ -76,6 +76,9 @@ def curves(results: Results) -> Picture:
             lines = by_model(part, lambda runs: runs.curve("probability"))
             plots.draw_curves(axes, lines, "p", "accuracy (%)", title)
             axes.set_ylim(0, 101)
+            axes.legend([], []).remove()
+        # Six curves leave no room for a legend inside.
+        figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside right center")
         return figure
 
     return Picture(f"Accuracy on {data} as each defense grows", draw)
