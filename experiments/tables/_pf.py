@@ -1,7 +1,7 @@
 """Looking up the runs of the PF paper's sweeps."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ NAMES = {
     "df": "DF",
     "total_bytes": "Total bytes",
 }
+COLOURS = {model: f"C{place}" for place, model in enumerate(NAMES)}
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ class Sweep:
         values = dict.fromkeys(point[axis] for point, _ in self.runs if axis in point)
         return {x: self.where(**{axis: x}) for x in values}
 
+    def models(self) -> list[str]:
+        """The attacks that it holds, in the one order that all tables use."""
+        return [model for model in NAMES if model in self.split("model")]
+
     def value(self, metric: str = "accuracy", **options: Any) -> Entry | str:
         return value(self.records, metric, **options) if self.runs else ""
 
@@ -66,9 +71,13 @@ class Sweep:
 
 
 def by_model(sweep: Sweep, curve: Callable[[Sweep], Curve]) -> dict[str, Curve]:
-    parts = sweep.split("model")
-    curves = {name: curve(parts[model]) for model, name in NAMES.items() if model in parts}
-    return {name: line for name, line in curves.items() if len(line.x)}
+    """A curve for each attack that has run, in the colour that it has in every figure."""
+    curves = {model: curve(sweep.where(model=model)) for model in sweep.models()}
+    return {
+        NAMES[model]: replace(line, colour=COLOURS[model])
+        for model, line in curves.items()
+        if len(line.x)
+    }
 
 
 def seeds_note(parts: Iterable[Sweep]) -> str:

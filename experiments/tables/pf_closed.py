@@ -45,7 +45,7 @@ MEASURES = {"accuracy": "accuracy", "tpr": "open-world TPR", "fpr": "open-world 
 
 
 def _by_set(title: str, sweep: Sweep, notes: list[str]) -> Table:
-    models = [model for model in NAMES if model in sweep.split("model")]
+    models = sweep.models()
     rows = [
         [
             data,
@@ -151,7 +151,7 @@ def figure8(results: Results) -> Picture:
 
 def visits(results: Results) -> Table:
     sweep = Sweep.of(results, "pf_visits")
-    models = list(sweep.split("model"))
+    models = sweep.models()
     rows = [
         [str(count), *(part.where(model=model).value() for model in models)]
         for count, part in sweep.split("visits").items()

@@ -22,7 +22,7 @@ PAPER = {
 
 def _table4(results: Results, retrain: bool) -> Table:
     sweep = Sweep.of(results, "pf_defended", f"task.retrain={retrain}")
-    models = [model for model in NAMES if model in sweep.split("model")]
+    models = sweep.models()
     rows = [
         [
             data,
@@ -74,9 +74,8 @@ def curves(results: Results) -> Picture:
         figure, all_axes = plots.panels(len(panels), width=3.2)
         for axes, (title, part) in zip(all_axes, panels.items(), strict=True):
             lines = by_model(part, lambda runs: runs.curve("probability"))
-            plots.draw_curves(axes, lines, "p", "accuracy (%)", title)
+            plots.draw_curves(axes, lines, "p", "accuracy (%)", title, legend=False)
             axes.set_ylim(0, 101)
-            axes.legend([], []).remove()
         # Six curves leave no room for a legend inside.
         figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside right center")
         return figure

@@ -5,6 +5,8 @@ resample those sites whole. A true positive names the right site. BDR is the cha
 is right, with monitored visits as common as in the test part. Figures are in per cent.
 """
 
+from functools import partial
+
 from matplotlib.figure import Figure
 
 from experiments.reporting.sections import Entry, Picture, Table
@@ -65,10 +67,7 @@ def figure10(results: Results) -> Picture:
     def draw() -> Figure:
         figure, panels = plots.panels(len(RATES), width=3.8)
         for axes, (rate, label) in zip(panels, RATES.items(), strict=True):
-            curves = {
-                NAMES[model]: runs.curve("unmonitored_share", rate)
-                for model, runs in sweep.split("model").items()
-            }
+            curves = by_model(sweep, partial(Sweep.curve, axis="unmonitored_share", metric=rate))
             plots.draw_curves(
                 axes, curves, "share of unmonitored sites in training", f"{label} (%)"
             )

@@ -13,8 +13,13 @@ from experiments.results import Results
 ATTACKS = ("ngram", "cumul", "tiktok", "rf")
 DEFENSES = ("null", "front", "wtfpad", "regulator", "buflo", "tamaraw")
 # At the published sizes a run on wang14 takes hours of CPU. These were set by cost, not by score.
-WANG14_EPOCHS, WANG14_BATCH = 10, 32
-WANG14_INPUTS = {"df": "length=2500", "tiktok": "length=2500", "rf": "slots=900"}
+WANG14_LIMITS = {
+    "ngram": [],
+    "cumul": [],
+    "df": ["length=2500", "epochs=10", "batch_size=32"],
+    "tiktok": ["length=2500", "epochs=10", "batch_size=32"],
+    "rf": ["slots=900", "epochs=10", "batch_size=32"],
+}
 
 
 def _grid(results: Results, data: str, attacks: Sequence[str] = ATTACKS) -> Table:
@@ -59,14 +64,8 @@ def wang14(results: Results) -> Table | None:
     if results.profile == "quick":
         return None
     rows: list[list[Entry | str]] = []
-    for attack in ("ngram", "cumul", *WANG14_INPUTS):
-        limits = []
-        if results.profile == "full" and attack in WANG14_INPUTS:
-            limits = [
-                WANG14_INPUTS[attack],
-                f"epochs={WANG14_EPOCHS}",
-                f"batch_size={WANG14_BATCH}",
-            ]
+    for attack in WANG14_LIMITS:
+        limits = WANG14_LIMITS[attack] if results.profile == "full" else []
         overrides = [f"model={attack}", *(f"model.{limit}" for limit in limits)]
         record = results.cell("+exp=ngram_closed", "data=wang14", *overrides)
         seconds = value(record, "fit_seconds", percent=False, digits=0)

@@ -19,6 +19,7 @@ class Curve:
     y: Sequence[float] | np.ndarray
     low: Sequence[float] | np.ndarray | None = None
     high: Sequence[float] | np.ndarray | None = None
+    colour: str | None = None  # None: the next in turn
 
 
 def literal(label: object) -> str:
@@ -32,16 +33,26 @@ def panels(count: int = 1, width: float = 4.6, height: float = 3.6) -> tuple[Fig
 
 
 def draw_curves(
-    axes: Axes, curves: Mapping[str, Curve], xlabel: str, ylabel: str, title: str = ""
+    axes: Axes,
+    curves: Mapping[str, Curve],
+    xlabel: str,
+    ylabel: str,
+    title: str = "",
+    *,
+    legend: bool = True,
 ) -> None:
     for name, curve in curves.items():
         marker = "o" if len(curve.x) <= MOST_MARKED_POINTS else None
-        (line,) = axes.plot(curve.x, curve.y, marker=marker, markersize=4, label=literal(name))
+        (line,) = axes.plot(
+            curve.x, curve.y, color=curve.colour, marker=marker, markersize=4, label=literal(name)
+        )
         if curve.low is not None and curve.high is not None:
             axes.fill_between(curve.x, curve.low, curve.high, color=line.get_color(), alpha=0.15)
     axes.set(xlabel=xlabel, ylabel=ylabel, title=literal(title))
     axes.grid(alpha=0.3)
-    if len(curves) > 1:
+    if all(np.asarray(curve.x).dtype.kind == "i" for curve in curves.values()):
+        axes.locator_params("x", integer=True)
+    if legend and len(curves) > 1:
         axes.legend(fontsize="small")
 
 

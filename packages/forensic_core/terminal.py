@@ -31,13 +31,16 @@ class Terminal(progress.Listener):
             redirect_stdout=sys.stdout.isatty(),
             speed_estimate_period=600,
         )
+        self.said: set[str] = set()
 
     def track(self, items: Iterable[T], description: str, total: int | None) -> Iterable[T]:
         show = self._as_bar if self.console.is_terminal else self._as_lines
         return show(items, description, total)
 
     def note(self, text: str) -> None:
-        self.console.print(text, markup=False, emoji=False, soft_wrap=True)
+        if text not in self.said:  # every run of a sweep may have the same thing to say
+            self.said.add(text)
+            self.console.print(text, markup=False, emoji=False, soft_wrap=True)
 
     def _as_bar(self, items: Iterable[T], description: str, total: int | None) -> Iterator[T]:
         self.bars.start()
