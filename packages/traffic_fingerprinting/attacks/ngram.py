@@ -21,7 +21,7 @@ _MIN_RIDGE = 1e-3  # below this, single precision cannot factorise the kernel of
 class NGram(Attack):
     """Uses sizes, order and times where they exist, and learns how far to trust each."""
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     uses_times: ClassVar[bool] = True
 
     ridge: float = 0.05

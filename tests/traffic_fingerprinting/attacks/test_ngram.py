@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 from scipy.sparse import csr_array, random_array
 from scipy.spatial.distance import cdist
+from scipy.special import softmax
 from toy_pages import any_trace, visit_pages
 
 from forensic_core import model_file
@@ -203,6 +204,13 @@ def test_calibration_recovers_the_true_softmax():
     sites = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
     found = calibration.calibrate(scores, np.where(sites == 4, -1, sites), open_world=True)
     np.testing.assert_allclose(found, [12, 0.45], rtol=0.08)
+
+
+def test_a_sample_without_errors_leaves_room_for_smaller_margins_and_for_doubt():
+    sites = np.arange(200) % 20
+    sharpness, _ = calibration.calibrate(0.8 * np.eye(20)[sites], sites, open_world=False)
+    clear, drifted, close = softmax(sharpness * np.outer([0.8, 0.4, 0.05], np.eye(20)[0]), 1)[:, 0]
+    assert 1 - 1e-6 > clear > drifted > 0.9 and close < 0.2
 
 
 def test_saved_sample_still_predicts(samples):

@@ -11,6 +11,9 @@ SAMPLE = 1200  # traces
 # What stands when no visit can be left out, as with one visit a site.
 _USUAL_SHARPNESS = 35.0
 _USUAL_BACKGROUND = 0.25
+# Errors added to the sample, so that one without any is not taken for certainty. Platt's whole
+# error blunts the softmax too far for later visits, whose margins are smaller.
+_ADDED_ERRORS = 0.1
 
 
 def choose_held_out(traces: TraceSet, sites: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -29,8 +32,7 @@ def calibrate(scores: np.ndarray, sites: np.ndarray, open_world: bool) -> tuple[
     if not (sites >= 0).any():
         return _USUAL_SHARPNESS, _USUAL_BACKGROUND
     classes = scores.shape[1] + open_world
-    # As in Platt scaling, a sample without errors is not taken for certainty.
-    doubt = 1 / (len(sites) + 2)
+    doubt = _ADDED_ERRORS / (len(sites) + 2)
     truth = np.full((len(sites), classes), doubt / classes)
     truth[np.arange(len(sites)), sites] += 1 - doubt
 
