@@ -57,7 +57,8 @@ def closed_world(results: Results) -> Table | None:
         [
             "Accuracy, except on doh750, where 700 sites' 60 earliest visits are cross-validated. "
             "The calibration error is the mean gap between the top probability and the accuracy, "
-            "over ten bins of that probability.",
+            "over ten bins of that probability. On alexa23 the attack is too unsure: its test "
+            "visits match less closely than its training visits match each other.",
             "alexa74 and alexa200 each have about ten test sequences that also occur in training. "
             "ssh79 and https25 may carry artefacts of the order in which they were collected. "
             "alexa200 holds one page under two names (sites 21 and 199), and doh750 holds dozens "
@@ -109,7 +110,8 @@ def open_world(results: Results) -> Table:
             "88 at an FPR of 0.5 (k-FP).",
             "In alexa200, unmonitored test site 199 is the same page as monitored site 21: ten of "
             "their traces are exact copies. Its visits are 2 % of the unmonitored ones, so no "
-            "threshold that finds site 21 gets below that FPR.",
+            "threshold that finds site 21 gets below that FPR. They tie for the highest score, "
+            "which leaves the curve no true positive at 1 %.",
         ],
     )
 
