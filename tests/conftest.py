@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from forensic_core import progress
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -40,6 +42,15 @@ def real_data():
 def samples():
     """Saved samples of each stored format, which every later release must open."""
     return Path(__file__).with_name("samples")
+
+
+@pytest.fixture
+def notes():
+    heard = []
+    listener = progress.Listener()
+    listener.note = heard.append
+    with progress.listening(listener):
+        yield heard
 
 
 @pytest.fixture

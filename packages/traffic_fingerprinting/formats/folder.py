@@ -28,7 +28,8 @@ _CAPTURE_SUFFIXES = {".pcap", ".pcapng", ".cap"}
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|\x93NUMPY.*'\|O'|\([dl]p\d+\r?\n|cnumpy\.", re.DOTALL)
 _PICKLE_SUFFIXES = {".pkl", ".pickle"}
 _NOT_TRACES = re.compile(
-    r"(readme|licen[cs]e|copying|notes)(\.\w+)?|.*(\.(md|log|png|jpg|pdf|html|py|sh|bak)|~)|~\$.*",
+    r"(readme|licen[cs]e|copying|notes)(\.\w+)?|.*~|~\$.*"
+    r"|.*\.(md|log|png|jpg|pdf|html|py|sh|bak|model|safetensors)",
     re.IGNORECASE,
 )
 _FRONT_DUMMY = 888  # how Gong's simulator marks dummy cells
@@ -65,9 +66,18 @@ def read_file(path: Path | str, *, unit: Unit | None = None) -> TraceSet:
 
 def trace_files(folder: Path) -> list[Path]:
     """The files under a folder, less those that are plainly not traces."""
-    files = [file for file in find_files([folder]) if not _NOT_TRACES.fullmatch(file.name)]
+    found = list(find_files([folder]))
+    files = [file for file in found if not _NOT_TRACES.fullmatch(file.name)]
+    rule = "Notes, logs, pictures, scripts and models are told by their names"
     if not files:
-        raise UserError(f"There are no trace files in {folder}.")
+        hint = f" {rule}: if {found[0].name} is a trace, end its name with .txt." if found else ""
+        raise UserError(f"There are no trace files in {folder}.{hint}")
+    read = {parent for each in {file.parent for file in files} for parent in (each, *each.parents)}
+    if unread := [file for file in found if file.parent not in read]:
+        progress.note(
+            f"Nothing was read from {len({file.parent for file in unread}):,} of the folders. "
+            f"{rule}: if {unread[0]} is a trace, end its name with .txt."
+        )
     return files
 
 
@@ -89,7 +99,9 @@ def _read_folder(folder: Path, read_capture: CaptureReader | None) -> TraceSet:
         raise pickles[0]
     for pickle in pickles:
         progress.note(f"Skipped: {pickle}")
-    return TraceSet.concatenate(parts)
+    traces = TraceSet.concatenate(parts)
+    naming.check_folders(traces)
+    return traces
 
 
 def _read(path: Path, read_capture: CaptureReader | None) -> TraceSet:

@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
+from forensic_core import progress
 from forensic_core.errors import UserError
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.traces import TraceSet
@@ -36,6 +37,25 @@ def site_of(name: str) -> str:
         return folders[0]
     visit = _VISIT.fullmatch(PurePosixPath(name).name)
     return (visit["site"] or UNMONITORED) if visit else ""
+
+
+def check_folders(traces: TraceSet) -> None:
+    """Refuse, or spell out, a layout in which other folders may be meant as the sites."""
+    labels = dict(zip(traces.names.tolist(), traces.labels.tolist(), strict=True))
+    # Traces whose site is their top folder's name.
+    filed = [n for n, site in labels.items() if site != UNMONITORED and n.startswith(f"{site}/")]
+    for name, site in labels.items() if filed else ():
+        if site == UNMONITORED and "/" in name and not site_folders(name):
+            raise UserError(
+                f"The site of {name} is unclear: a folder named `{name.partition('/')[0]}` sorts "
+                "visits, and names no site. Rename it if it is a site, or move its files into "
+                f"their sites' folders or `{UNMONITORED}`."
+            )
+    if nested := [name for name in filed if len(site_folders(name.partition("#")[0])) > 1]:
+        progress.note(
+            f"The top folder names the site, so {nested[0]} is a visit to {labels[nested[0]]}. "
+            "If the inner folders are the sites, put them on top."
+        )
 
 
 def number_sites(traces: TraceSet) -> tuple[list[str], np.ndarray]:

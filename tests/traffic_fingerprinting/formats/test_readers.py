@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from page_loads import packets_of, page_loads
 
-from forensic_core import progress
 from forensic_core.errors import UserError
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.formats import read_traces, write_wang, write_wflib
@@ -22,15 +21,6 @@ def read(tmp_path):
         return read_traces(tmp_path / name, **options)
 
     return read
-
-
-@pytest.fixture
-def notes():
-    heard = []
-    listener = progress.Listener()
-    listener.note = heard.append
-    with progress.listening(listener):
-        yield heard
 
 
 def fill(folder, files):
@@ -155,6 +145,23 @@ def test_folders_name_sites_and_captures_go_to_the_callers_reader(tmp_path):
     traces = read_traces(tmp_path, read_capture=lambda path: page_loads(1, 1).labelled([""]))
     assert traces.labels.tolist() == [UNMONITORED, "news", "news", "shop"]
     assert packets_of(traces)[2] == packets_of(page_loads(1, 1))[0]
+
+
+def test_no_site_is_lost_in_silence(tmp_path, notes):
+    fill(tmp_path, {"README.md": "", "news/0.txt": CLEAN, "shop/0.txt": CLEAN, "a.model": b"\xff"})
+    assert read_traces(tmp_path).labels.tolist() == ["news", "shop"] and not notes
+    read_traces(fill(tmp_path, {"mail/0.log": CLEAN, "shop/may/0.txt": CLEAN}))
+    assert "mail/0.log" in notes[0] and "shop/may/0.txt is a visit to shop" in notes[1]
+    with pytest.raises(UserError, match=r"if 0\.log is a trace"):
+        read_traces(tmp_path / "mail")
+
+
+@pytest.mark.parametrize("folder", ["test", "Training", "monitored"])
+def test_a_site_named_like_a_sorting_folder_is_not_taken_for_unmonitored(tmp_path, folder):
+    fill(tmp_path, dict.fromkeys([f"{folder}/7", f"{folder}/0-1", "unmonitored/1"], CLEAN))
+    assert sorted(read_traces(tmp_path).labels) == ["0", UNMONITORED, UNMONITORED]
+    with pytest.raises(UserError, match=f"{folder}/7 is unclear"):
+        read_traces(fill(tmp_path, {"news/0": CLEAN}))
 
 
 def test_exports_read_back_and_overwrite_nothing(tmp_path):
