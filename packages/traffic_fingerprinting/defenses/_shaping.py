@@ -32,6 +32,8 @@ class Shaper(Defense):
 
     needs_times: ClassVar[bool] = True
     may_be_zero: ClassVar[tuple[str, ...]] = ()
+    #: Whether real packets leave on the defense's schedule, and so off a coarse recording's clock.
+    delays: ClassVar[bool] = True
 
     packet_size: int = 1448  # bytes; not used on cells
 
@@ -54,7 +56,7 @@ class Shaper(Defense):
         client, server = self._schedule(trace.sizes, trace.times, capacity, rng)
         parts = [*client, *server]
         counts = [len(part) for part in parts]
-        times = on_clock(np.concatenate(parts), trace.times)
+        times = on_clock(np.concatenate(parts), trace.times, coarse=not self.delays)
         # Ties go to the client, real or not, so that order says nothing of the dummies.
         order = np.argsort(times, kind="stable")
         sizes = np.repeat([capacity, capacity, -capacity, -capacity], counts)

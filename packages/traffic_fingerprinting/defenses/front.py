@@ -1,6 +1,7 @@
 """FRONT (Gong and Wang, USENIX Security 2020): a random cloud of dummies early in each load."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from traffic_fingerprinting.defenses._shaping import Schedule, Shaper, cut
 
 @dataclass(kw_only=True)
 class Front(Shaper):
+    delays: ClassVar[bool] = False
+
     client_budget: int = 1700  # the most dummies a side may draw
     server_budget: int = 1700
     min_window: float = 1.0  # seconds; the dummies peak somewhere between these two

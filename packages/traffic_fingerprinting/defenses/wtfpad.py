@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist
+from typing import ClassVar
 
 import numpy as np
 from numba import njit
@@ -30,6 +31,8 @@ SERVER: Preset = (
 
 @dataclass(kw_only=True)
 class WTFPad(Shaper):
+    delays: ClassVar[bool] = False
+
     packet_size: int = 1443
 
     def _schedule(

@@ -57,6 +57,20 @@ def test_nothing_marks_the_dummies(name, trace, seed):
     assert not hasattr(defended.traces, "real")
 
 
+@pytest.mark.parametrize("name", ["front", "wtfpad", "dummies"])
+@pytest.mark.parametrize("digits", [0, 1, 2])
+def test_dummies_among_undelayed_packets_keep_to_a_coarse_clock(name, digits):
+    sizes, times = visit_pages([0], 1, objects=60)[0]
+    _, defended = defend(name, Trace(sizes, times.round(digits)))
+    assert not defended.real.all()
+    assert (defended.traces.times == defended.traces.times.round(digits)).all()
+
+
+def test_a_schedule_is_not_rounded_to_a_coarse_clock():
+    _, defended = defend("buflo", steady(11, 10))
+    np.testing.assert_allclose(np.diff(np.unique(defended.traces.times)), 0.02)
+
+
 @every_defense
 def test_defenses_add_dummies_reproducibly(name):
     traces = visit_pages([0, 1], 2)
