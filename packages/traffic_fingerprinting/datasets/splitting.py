@@ -100,8 +100,9 @@ def folds(traces: TraceSet, count: int, seed: int) -> list[Split]:
 def published_test(traces: TraceSet) -> np.ndarray | None:
     """The test mask that names give (`train` and `test`, or `.sto` and `.query`), if they do."""
     marks = [_marks(name) for name in traces.names]
-    trained = np.array([bool(mark & {".sto", *naming.TRAIN_FOLDERS}) for mark in marks])
-    tested = np.array([bool(mark & {".query", *naming.TEST_FOLDERS}) for mark in marks]) & ~trained
+    trained = np.array([bool(mark & {".sto", *naming.TRAIN_FOLDERS}) for mark in marks], bool)
+    tested = np.array([bool(mark & {".query", *naming.TEST_FOLDERS}) for mark in marks], bool)
+    tested &= ~trained
     return tested if trained.any() and tested.any() else None
 
 

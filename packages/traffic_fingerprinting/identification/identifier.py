@@ -11,6 +11,7 @@ from forensic_core.estimator import Method
 from forensic_core.evaluation import rate
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.attack import Attack
+from traffic_fingerprinting.datasets.copies import repeats, without_copies
 from traffic_fingerprinting.datasets.splitting import fold_numbers, groups
 from traffic_fingerprinting.identification.threshold import Calibration, best_sites, look_alikes
 from traffic_fingerprinting.identification.visit_limits import VisitLimits
@@ -28,7 +29,7 @@ class Identifier(Method):
 
     def fit(self, traces: TraceSet) -> Self:
         """Learn from labelled traces, and find by cross-validation how the attack scores."""
-        traces = traces.without_empty()
+        traces = _distinct_visits(traces.without_empty())
         self.attack_ = replace(self.attack).fit(traces, traces.labels)
         self.limits_ = VisitLimits().fit(traces)
         others = traces.labels == UNMONITORED
@@ -84,24 +85,27 @@ class Identifier(Method):
             f"Learned {is_site.sum():,} sites from {self.visits_[is_site].sum():,} visits, "
             f"and {self.visits_[~is_site].sum():,} unmonitored visits."
         ]
-        if tested := self.accuracy_["accuracy_n"]:
+        if not (tested := self.accuracy_["accuracy_n"]):
+            lines.append("Accuracy cannot be estimated: that takes two visits to a site.")
+        elif is_site.sum() > 1:  # a lone site is the only answer, and always right
             lines.append(
                 "Cross-validated accuracy among these sites: {accuracy:.1%} "
                 "(95% interval {accuracy_low:.1%} to {accuracy_high:.1%}).".format(**self.accuracy_)
             )
-        else:
-            lines.append("Accuracy cannot be estimated: that takes two visits to a site.")
         if pairs := [" and ".join(pair) for pair in self.look_alikes_]:
             more = f"; and {len(pairs) - 5} more pairs" if len(pairs) > 5 else ""
             lines.append(f"Often taken for each other: {'; '.join(pairs[:5])}{more}.")
         if not (sites := self.calibration_.sites_):
-            return [*lines, "Too few sites to recognise an unknown one: identify needs --fpr 1."]
+            return [
+                *lines,
+                "Too few distinct sites to tell an unknown one: identify needs --fpr 1.",
+            ]
         if tested:
             named = np.sum(self.calibration_.known_ > self.calibration_.threshold(0.01)) / tested
             lines.append(f"At --fpr 0.01, {named:.1%} of their visits are still named rightly.")
         if sites < ENOUGH_UNMONITORED:
             lines.append(
-                f"That rate rests on only {sites} unknown sites. "
+                f"The false-positive rate rests on only {sites} unknown sites. "
                 f"An `unmonitored` folder of {ENOUGH_UNMONITORED} sites or more makes it firm."
             )
         return lines
@@ -124,3 +128,18 @@ class Identifier(Method):
                 scores, np.argsort(-scores, kind="stable")[:, :top], odds > threshold, strict=True
             )
         ]
+
+
+def _distinct_visits(traces: TraceSet) -> TraceSet:
+    if len(copies := traces.names[repeats(traces)]):
+        effect = (
+            "They were left out."
+            if traces.has_times
+            else "Without times they may be real visits, so they stay. If not, remove them: "
+            "they inflate the accuracy."
+        )
+        progress.note(
+            f"{len(copies):,} of {len(traces):,} traces are exact copies of others, such as "
+            f"{copies[0]}. {effect}"
+        )
+    return without_copies(traces)

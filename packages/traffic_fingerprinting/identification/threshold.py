@@ -60,8 +60,9 @@ class Calibration(Method):
             return np.log(_TINY)
         if not self.sites_:
             raise UserError(
-                "This model cannot recognise an unknown site. Train it on three sites or more, or "
-                "with an `unmonitored` folder; or add --fpr 1 to get the best known site anyway."
+                "This model cannot recognise an unknown site. Train it on three sites or more that "
+                "it can tell apart, or with an `unmonitored` folder; or add --fpr 1 to get the "
+                "best known site anyway."
             )
         bound = threshold_at(self.unknown_, fpr)
         # A site's visits score alike, so one new site in n + 1 outscores all n calibration sites.

@@ -1,8 +1,10 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from pcaps import exchange, pcap, visit
+from toy_pages import visit_pages
 
 from forensic_core.errors import UserError
 from traffic_fingerprinting.attacks import ATTACKS
@@ -132,3 +134,19 @@ def test_training_never_replaces_another_file(data):
 def test_the_first_model_format_still_opens(samples, ask):
     (row,) = ask(samples / "identifier_v1.safetensors", pcap(exchange(visit(1, 0))))
     assert row["label"] == "site1"
+
+
+def test_copied_recordings_do_not_inflate_the_estimate(notes):
+    alike = visit_pages([0], 18).labelled(list("abc") * 6)
+    doubled = TraceSet.concatenate([alike, alike])
+    clean, copied = (Identifier(attack=ATTACKS.create("ngram")).fit(t) for t in (alike, doubled))
+    assert copied.summary() == clean.summary()
+    untimed = Identifier(attack=ATTACKS.create("total_bytes")).fit(replace(doubled, times=None))
+    assert untimed.visits_.sum() == 36
+    assert "18 of 36" in notes[0] and "left out" in notes[0] and "they stay" in notes[1]
+
+
+def test_a_lone_site_gets_no_accuracy():
+    traces = visit_pages(range(2), 5).labelled(["news"] * 5 + ["unmonitored"] * 5)
+    summary = " ".join(Identifier(attack=ATTACKS.create("ngram")).fit(traces).summary())
+    assert "named rightly" in summary and "accuracy" not in summary.lower()
