@@ -1,6 +1,6 @@
 """Running an audit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -36,7 +36,7 @@ class Exposure:
 class Audit:
     attack: str
     plan: Plan  # what was attacked
-    available: int  # monitored traces with packets, of which the plan may be a sample
+    available: int  # monitored visits, of which the plan may be a sample
     unmonitored: int
     chance: float
     undefended: Result
@@ -57,6 +57,7 @@ def audit(
     A set of over `max_traces` is sampled for the attacks, and checked whole for faulty traces.
     """
     attack = attack or ATTACKS.create("ngram", seed=seed)
+    traces = _as_cells_if_uniform(traces)
     whole = Plan.of(monitored(traces), seed)
     plan = whole.sample(max_traces, seed)
 
@@ -90,6 +91,13 @@ def audit(
         collection_shortcuts=by_collection,
         flaws=[*flaws.shortcut_flaws(by_site, by_collection), *flaws.trace_flaws(traces, whole)],
     )
+
+
+def _as_cells_if_uniform(traces: TraceSet) -> TraceSet:
+    """Packets of one size, such as Tor's cells saved as 512 bytes, need no padding to another."""
+    if not traces.sizes.size or np.ptp(np.abs(traces.sizes)):
+        return traces
+    return replace(traces, sizes=np.sign(traces.sizes), unit="cell", resolution=1)
 
 
 def _exposures(truth: np.ndarray, undefended: Result, defended: list[Result]) -> list[Exposure]:

@@ -74,7 +74,7 @@ def _leak(audit: Audit) -> Section:
 
 
 def _flaws(audit: Audit) -> Section:
-    clean = ["None found: no duplicates, empty traces, failed loads, cut traces or shortcuts."]
+    clean = ["None found: no duplicates, shortcuts, or empty, failed, cut or long loads."]
     rows = [[flaw.kind, flaw.text] for flaw in audit.flaws]
     return Section("flaws", "Flaws in the data", [] if rows else clean, ["Flaw", "Finding"], rows)
 
@@ -94,7 +94,7 @@ def _defenses(audit: Audit) -> Section:
     strongest = min(results, key=lambda result: result.accuracy["rate"])
     verdict = f"The strongest is {cost(strongest)} "
     if strongest.accuracy["rate_high"] >= audit.undefended.accuracy["rate_low"]:
-        verdict = "On these visits, no defense clearly lowers the attacker's accuracy."
+        verdict = "On these visits, no measured defense clearly lowers the attacker's accuracy."
     elif not halving:
         verdict += "None halves the attacker's accuracy."
     elif halving[0] is not strongest:
@@ -165,7 +165,7 @@ def _shortcuts(audit: Audit) -> Section:
     return Section(
         "shortcuts",
         "What one number reveals",
-        ["A number counts as a flaw once it gets halfway from guessing to 100%."],
+        ["A number is a flaw once its whole interval is past halfway from guessing to 100%."],
         ["Number", "Names the site", "Tells monitored from not (guessing: 50%)"][:width],
         [
             [each.name, _rate(each.score), by_collection.get(each.name, "")][:width]

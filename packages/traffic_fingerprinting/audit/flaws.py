@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from hashlib import blake2b
 
 import numpy as np
 
 from traffic_fingerprinting.audit.plan import Plan
 from traffic_fingerprinting.audit.shortcuts import Shortcut
+from traffic_fingerprinting.datasets.copies import copy_numbers, repeats
 from traffic_fingerprinting.traces import TraceSet
 
 _FAILED_LOAD = 0.05  # of the median length of its site's visits
 _CUT_SHARE = 0.2  # of traces, from most sites, that stop at the greatest length
+_FEWEST_CUT = 5  # fewer may tie by chance
+_LONG_LOAD = 10  # times the median duration,
+_LONG_SECONDS = 30, 180  # held within these
 _EXAMPLES = 3
 
 
@@ -19,15 +22,6 @@ _EXAMPLES = 3
 class Flaw:
     kind: str
     text: str
-
-
-def copy_numbers(traces: TraceSet) -> np.ndarray:
-    """(n,) a number shared by traces that are equal in every size and time."""
-    digests = [
-        blake2b(sizes.tobytes() + (b"" if times is None else times.round(6).tobytes())).hexdigest()
-        for sizes, times in traces
-    ]
-    return np.unique(digests, return_inverse=True)[1]
 
 
 def seen_in_training(plan: Plan) -> np.ndarray:
@@ -40,28 +34,43 @@ def seen_in_training(plan: Plan) -> np.ndarray:
 
 
 def trace_flaws(everything: TraceSet, plan: Plan) -> Iterator[Flaw]:
-    """`plan` covers those of `everything` that are monitored and hold packets."""
-    traces = plan.traces
+    """`plan` covers the monitored visits among `everything`."""
     if (empty := everything.lengths == 0).any():
         yield Flaw(
             "empty traces",
             f"{_some(everything.names[empty])} hold no packets, and were left out. Scores that "
             "count them can learn which sites fail to load.",
         )
-    if (seen := seen_in_training(plan)).any():
+    yield from _copies(everything.without_empty(), plan)
+    yield from _odd_loads(plan.traces)
+    if len(untested := np.setdiff1d(plan.traces.labels, plan.traces.labels[plan.tested])):
         yield Flaw(
-            "duplicates",
-            f"{_some(traces.names[seen])} are tested while an exact copy is in training. Unless "
-            "the page really repeats itself exactly, remove the copies.",
+            "untested sites",
+            f"{_some(untested, 'sites')} lack a training or a test visit, and have no score.",
+        )
+
+
+def _copies(traces: TraceSet, plan: Plan) -> Iterator[Flaw]:
+    if (repeated := repeats(traces)).any():
+        effect = (
+            "They stay, and can inflate every score here. Unless the page really repeats itself "
+            "exactly, remove them."
+            if repeats(plan.traces).any()
+            else "They were left out. Scores that count them test on what was learned."
+        )
+        yield Flaw(
+            "duplicates", f"{_some(traces.names[repeated])} are exact copies of others. {effect}"
         )
     copies = copy_numbers(traces)
-    sites, site = np.unique(traces.labels, return_inverse=True)
-    labels_of_copy = np.bincount(np.unique(copies * len(sites) + site) // len(sites))
-    if (clashing := labels_of_copy[copies] > 1).any():
+    if (clashing := np.bincount(copies[~repeated])[copies] > 1).any():
         yield Flaw(
             "conflicting labels",
-            f"{_some(traces.names[clashing])} have an exact copy under another site's name.",
+            f"{_some(traces.names[clashing])} have an exact copy under another label.",
         )
+
+
+def _odd_loads(traces: TraceSet) -> Iterator[Flaw]:
+    sites, site = np.unique(traces.labels, return_inverse=True)
     lengths = traces.lengths
     medians = np.array([np.median(lengths[site == each]) for each in range(len(sites))])
     if (short := lengths < _FAILED_LOAD * medians[site]).any():
@@ -71,17 +80,23 @@ def trace_flaws(everything: TraceSet, plan: Plan) -> Iterator[Flaw]:
             "packets. They stay in the scores.",
         )
     longest = lengths == lengths.max()
-    if longest.mean() > _CUT_SHARE and len(np.unique(site[longest])) > len(sites) / 2:
+    common = longest.mean() > _CUT_SHARE and longest.sum() >= _FEWEST_CUT
+    if common and len(np.unique(site[longest])) > len(sites) / 2:
         yield Flaw(
             "cut traces",
             f"{longest.mean():.0%} of traces stop at exactly {lengths.max():,} packets. If they "
             "were cut, whole loads may leak more, and defenses may cost otherwise.",
         )
-    if len(untested := np.setdiff1d(sites, traces.labels[plan.tested])):
-        yield Flaw(
-            "untested sites",
-            f"{_some(untested, 'sites')} lack a training or a test visit, and have no score.",
-        )
+    if traces.times is not None:
+        seconds = traces.times[traces.offsets[1:] - 1]
+        limit = np.clip(_LONG_LOAD * np.median(seconds), *_LONG_SECONDS)
+        if (long := seconds > limit).any():
+            yield Flaw(
+                "long loads",
+                f"{_some(traces.names[long])} last over {limit:.0f} s, and the longest "
+                f"{seconds.max():,.0f} s. Defenses that fill silences then seem dearer. Check that "
+                "times are in seconds, or cut stray packets off with --split SECONDS.",
+            )
 
 
 def shortcut_flaws(by_site: list[Shortcut], by_collection: list[Shortcut]) -> Iterator[Flaw]:

@@ -1,5 +1,6 @@
 """Which traces an audit attacks, and how it splits them. Every figure shares this plan."""
 
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -9,6 +10,7 @@ import numpy as np
 from forensic_core.errors import UserError
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.datasets import splitting
+from traffic_fingerprinting.datasets.copies import without_copies
 from traffic_fingerprinting.traces import TraceSet
 
 FOLDS = 3
@@ -29,6 +31,13 @@ class Plan:
     @classmethod
     def of(cls, traces: TraceSet, seed: int) -> Self:
         """The data's own split of monitored traces if it has one, else cross-validation."""
+        try:
+            return cls._split(without_copies(traces), seed)
+        except UserError:  # costs can be measured even on nothing but copies
+            return cls._split(traces, seed)
+
+    @classmethod
+    def _split(cls, traces: TraceSet, seed: int) -> Self:
         if not len(traces):
             raise UserError(_TOO_FEW)
         tested = splitting.published_test(traces)
@@ -57,17 +66,22 @@ class Plan:
         if len(self.traces) <= limit:
             return self
         rng = np.random.default_rng(seed)
-        labels = self.traces.labels
-        sites = rng.permutation(np.unique(labels[self.tested]))[: max(2, limit // _FEWEST_VISITS)]
-        parts = 2 if self.given else FOLDS
-        share = max(1, limit // len(sites) // parts)
-        cells = (
-            np.flatnonzero((labels == site) & (self.folds == fold))
-            for site in sites
-            for fold in np.unique(self.folds)
-        )
-        rows = np.sort(np.concatenate([rng.permutation(cell)[:share] for cell in cells]))
+        _, site, visits = np.unique(self.traces.labels, return_inverse=True, return_counts=True)
+        sites = rng.permutation(np.unique(site[self.tested]))
+        fitting = np.minimum(visits[sites], _FEWEST_VISITS).cumsum() <= limit
+        sites = sites[: max(2, fitting.sum())]
+        most = bisect(range(1, limit), limit, key=lambda n: np.minimum(visits[sites], n).sum())
+        dealt = (self._dealt(rng.permutation(np.flatnonzero(site == each))) for each in sites)
+        rows = np.sort(np.concatenate([rows[: max(most, FOLDS + 1)] for rows in dealt]))
         return type(self)(self.traces.take(rows), self.folds[rows], self.given)
+
+    def _dealt(self, rows: np.ndarray) -> np.ndarray:
+        """These rows in an order whose every start keeps the folds' proportions."""
+        places = np.zeros(len(rows))
+        for fold in np.unique(self.folds[rows]):
+            inside = self.folds[rows] == fold
+            places[inside] = np.linspace(0, 1, inside.sum(), endpoint=False)
+        return rows[np.argsort(places, kind="stable")]
 
 
 def monitored(traces: TraceSet) -> TraceSet:

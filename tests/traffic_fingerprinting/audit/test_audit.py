@@ -2,6 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from toy_pages import visit_pages
 
 from forensic_core.errors import NotApplicable, UserError
@@ -10,7 +12,7 @@ from traffic_fingerprinting import datasets
 from traffic_fingerprinting.attacks import ATTACKS
 from traffic_fingerprinting.audit import audit, flaws, scenarios, shortcuts
 from traffic_fingerprinting.audit.findings import sections
-from traffic_fingerprinting.audit.plan import Plan
+from traffic_fingerprinting.audit.plan import Plan, monitored
 from traffic_fingerprinting.traces import Trace, TraceSet
 
 
@@ -23,7 +25,7 @@ def one_process():
 
 
 def flaws_of(traces):
-    return {f.kind: f.text for f in flaws.trace_flaws(traces, Plan.of(traces.without_empty(), 0))}
+    return {f.kind: f.text for f in flaws.trace_flaws(traces, Plan.of(monitored(traces), 0))}
 
 
 def only_leaking(part):
@@ -62,7 +64,7 @@ def test_planted_flaws_are_found_by_name():
         TraceSet.concatenate([sound, TraceSet.from_traces(extras, labels=labels, names=names)])
     )
     expected = {
-        "duplicates": "0, ",
+        "duplicates": "3 of the traces (copy, ",
         "conflicting labels": "mislabelled",
         "empty traces": "blank",
         "failed loads": "stub",
@@ -72,10 +74,59 @@ def test_planted_flaws_are_found_by_name():
     assert all(name in found[kind] for kind, name in expected.items())
 
 
+def test_copies_are_found_wherever_they_lie():
+    sound = visit_pages(range(4), 5)
+    for row in range(5):
+        assert flaws_of(sound.take([*range(20), row])).keys() == {"duplicates"}
+    stranger = sound.take([0]).labelled([UNMONITORED])
+    assert flaws_of(TraceSet.concatenate([sound, stranger])).keys() == {"conflicting labels"}
+
+
+def test_copied_recordings_change_no_plan():
+    once = visit_pages(range(4), 5)
+    clean, copied = Plan.of(once, 0), Plan.of(TraceSet.concatenate([once, once]), 0)
+    assert (copied.traces.digest(), *copied.folds) == (clean.traces.digest(), *clean.folds)
+    sides = np.array(["test/"] * 12 + ["train/"] * 12)
+    leaky = once.take([*range(0, 20, 5), *range(1, 20, 5), *range(2, 20, 5)] * 2)
+    fresh = once.take([3, 8])
+    names = [*(sides + leaky.names), "test/a", "test/b"]
+    plan = Plan.of(replace(TraceSet.concatenate([leaky, fresh]), names=np.array(names)), 0)
+    assert plan.traces.names[plan.tested].tolist() == ["test/a", "test/b"]
+
+
+def test_a_stray_late_packet_and_milliseconds_are_noticed():
+    traces = visit_pages(range(4), 5)
+    assert "20 of the traces" in flaws_of(replace(traces, times=traces.times * 1e3))["long loads"]
+    traces.times[-1] = 600
+    assert "(19) last" in flaws_of(traces)["long loads"]
+
+
+def test_cells_cost_the_same_whatever_size_they_are_saved_with():
+    traces = visit_pages(range(2), 3)
+    cells = replace(traces, sizes=np.sign(traces.sizes), unit="cell")
+    plain, sized = (
+        sections(audit(each, ATTACKS.create("total_bytes")))
+        for each in (cells, replace(traces, sizes=cells.sizes * 512))
+    )
+    assert plain == sized
+
+
+@given(st.lists(st.integers(2, 40), min_size=2, max_size=40), st.integers(30, 200))
+def test_a_sample_fills_its_limit_and_can_learn_each_site(visits, limit):
+    labels = np.repeat(range(len(visits)), visits)
+    traces = TraceSet.from_traces([Trace(np.ones(1))] * len(labels), labels=labels)
+    plan = Plan.of(traces, 0).sample(limit, 0)
+    sites = len(set(plan.traces.labels))
+    assert min(len(labels), limit - max(15, sites)) <= len(plan.traces) <= limit
+    assert sites == len(visits) or np.minimum(visits, 15).sum() > limit
+    assert all(len(set(plan.traces.labels[~mask])) == sites for mask in plan.masks())
+
+
 def test_cut_traces_are_noticed():
     whole = visit_pages(range(4), 5)
     cut = TraceSet.from_traces([Trace(s[:12], t[:12]) for s, t in whole], labels=whole.labels)
     assert "exactly 12 packets" in flaws_of(cut)["cut traces"]
+    assert flaws_of(cut.take([0, 1, 5, 6])) == {}
 
 
 @pytest.mark.parametrize("planted", [True, False])
@@ -123,6 +174,12 @@ def test_untimed_copies_are_audited_without_inventing_figures():
     assert "tamaraw" in text["defenses"].paragraphs[-1]
     assert {row[0].split()[0] for row in text["defenses"].rows} == {"none", "padding", "dummies"}
     assert {row[-1] for row in text["defenses"].rows} == {"unknown"}
+
+
+def test_a_set_of_nothing_but_copies_is_still_planned():
+    copies = TraceSet.concatenate([visit_pages(range(3), 1)] * 3)
+    assert flaws.seen_in_training(Plan.of(copies, 0)).all()
+    assert "They stay" in flaws_of(copies)["duplicates"]
 
 
 def test_unusable_data_is_refused():
