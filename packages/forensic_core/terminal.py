@@ -13,6 +13,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from forensic_core import progress
 from forensic_core.errors import UserError
+from forensic_core.text import for_terminal
 
 T = TypeVar("T")
 SECONDS_BETWEEN_LOG_LINES = 30
@@ -40,7 +41,8 @@ class Terminal(progress.Listener):
     def note(self, text: str) -> None:
         if text not in self.said:  # every run of a sweep may have the same thing to say
             self.said.add(text)
-            self.console.print(text, markup=False, emoji=False, soft_wrap=True)
+            plain = "\n".join(map(for_terminal, text.split("\n")))
+            self.console.print(plain, markup=False, emoji=False, soft_wrap=True)
 
     def _as_bar(self, items: Iterable[T], description: str, total: int | None) -> Iterator[T]:
         self.bars.start()

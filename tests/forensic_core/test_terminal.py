@@ -17,3 +17,9 @@ def test_a_mistake_ends_a_command_with_one_line(capsys):
         raise UserError("No such folder.")
     assert stop.value.code == 1
     assert capsys.readouterr().err == "Error: No such folder.\n"
+
+
+def test_a_name_in_a_note_cannot_steer_the_terminal(capsys):
+    with terminal.command():
+        progress.note("a\x1b[2J\udcff.txt\nnext")
+    assert capsys.readouterr().err == "a\\x1b[2J\\udcff.txt\nnext\n"
