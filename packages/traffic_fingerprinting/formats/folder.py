@@ -72,26 +72,34 @@ def trace_files(folder: Path) -> list[Path]:
     if not files:
         hint = f" {rule}: if {found[0].name} is a trace, end its name with .txt." if found else ""
         raise UserError(f"There are no trace files in {folder}.{hint}")
-    read = {parent for each in {file.parent for file in files} for parent in (each, *each.parents)}
-    if unread := [file for file in found if file.parent not in read]:
+    read = {top for file in files for top in _top_folder(file, folder)}
+    if unread := {
+        top: file for file in found for top in _top_folder(file, folder) if top not in read
+    }:
         progress.note(
-            f"Nothing was read from {len({file.parent for file in unread}):,} of the folders. "
-            f"{rule}: if {unread[0]} is a trace, end its name with .txt."
+            f"Nothing was read from {', '.join(unread)}. {rule}: if "
+            f"{next(iter(unread.values()))} is a trace, end its name with .txt."
         )
     return files
+
+
+def _top_folder(file: Path, root: Path) -> list[str]:
+    return naming.site_folders(file.relative_to(root).as_posix())[:1]
 
 
 def _read_folder(folder: Path, read_capture: CaptureReader | None) -> TraceSet:
     files = trace_files(folder)
     root = Path(os.path.commonpath([file.parent for file in files]))
     names = {file.relative_to(root).as_posix(): file for file in files}
-    parts, pickles = [], []
+    parts, pickles, unlabelled = [], [], []
     for name in progress.track(sorted(names, key=naming.natural_key), "Reading traces"):
         try:
             part = _read(names[name], read_capture)
         except _Pickle as refusal:
             pickles.append(refusal)
             continue
+        if (part.labels == "").any():
+            unlabelled.append(name)
         # A lone folder is a site's if its files' names do not say otherwise.
         lone_site = root != folder and not naming.site_of(name)
         parts.append(_named(part, f"{root.name}/{name}" if lone_site else name))
@@ -99,9 +107,8 @@ def _read_folder(folder: Path, read_capture: CaptureReader | None) -> TraceSet:
         raise pickles[0]
     for pickle in pickles:
         progress.note(f"Skipped: {pickle}")
-    traces = TraceSet.concatenate(parts)
-    naming.check_folders(traces)
-    return traces
+    naming.check_folders(unlabelled)
+    return TraceSet.concatenate(parts)
 
 
 def _read(path: Path, read_capture: CaptureReader | None) -> TraceSet:

@@ -39,21 +39,23 @@ def site_of(name: str) -> str:
     return (visit["site"] or UNMONITORED) if visit else ""
 
 
-def check_folders(traces: TraceSet) -> None:
-    """Refuse, or spell out, a layout in which other folders may be meant as the sites."""
-    labels = dict(zip(traces.names.tolist(), traces.labels.tolist(), strict=True))
-    # Traces whose site is their top folder's name.
-    filed = [n for n, site in labels.items() if site != UNMONITORED and n.startswith(f"{site}/")]
-    for name, site in labels.items() if filed else ():
-        if site == UNMONITORED and "/" in name and not site_folders(name):
+def check_folders(names: list[str]) -> None:
+    """Refuse, or spell out, a layout of files in which other folders may be meant as the sites."""
+    paths = {name: name.split("/") for name in names if not is_unmonitored(name)}
+    filed = {name: folders for name in paths if (folders := site_folders(name))}
+    sites = {folders[0] for folders in filed.values()}
+    homes = {tuple(paths[name][: paths[name].index(site)]) for name, (site, *_) in filed.items()}
+    for name, parts in paths.items():
+        beside_sites = name not in filed and len(parts) > 1 and tuple(parts[:-2]) in homes
+        if beside_sites and site_of(name) not in sites:
             raise UserError(
-                f"The site of {name} is unclear: a folder named `{name.partition('/')[0]}` sorts "
-                "visits, and names no site. Rename it if it is a site, or move its files into "
-                f"their sites' folders or `{UNMONITORED}`."
+                f"The site of {name} is unclear: a folder named `{parts[-2]}` sorts visits, and "
+                "names no site. Rename it if it is a site, or move its files into their sites' "
+                f"folders or `{UNMONITORED}`."
             )
-    if nested := [name for name in filed if len(site_folders(name.partition("#")[0])) > 1]:
+    if nested := [name for name, folders in filed.items() if len(folders) > 1]:
         progress.note(
-            f"The top folder names the site, so {nested[0]} is a visit to {labels[nested[0]]}. "
+            f"The top folder names the site, so {nested[0]} is a visit to {site_of(nested[0])}. "
             "If the inner folders are the sites, put them on top."
         )
 

@@ -150,8 +150,10 @@ def test_folders_name_sites_and_captures_go_to_the_callers_reader(tmp_path):
 def test_no_site_is_lost_in_silence(tmp_path, notes):
     fill(tmp_path, {"README.md": "", "news/0.txt": CLEAN, "shop/0.txt": CLEAN, "a.model": b"\xff"})
     assert read_traces(tmp_path).labels.tolist() == ["news", "shop"] and not notes
-    read_traces(fill(tmp_path, {"mail/0.log": CLEAN, "shop/may/0.txt": CLEAN}))
-    assert "mail/0.log" in notes[0] and "shop/may/0.txt is a visit to shop" in notes[1]
+    read_traces(
+        fill(tmp_path, dict.fromkeys(["mail/0.log", "news/a/0.log", "shop/may/0.txt"], CLEAN))
+    )
+    assert "from mail. " in notes[0] and "shop/may/0.txt is a visit to shop" in notes[1]
     with pytest.raises(UserError, match=r"if 0\.log is a trace"):
         read_traces(tmp_path / "mail")
 
@@ -162,6 +164,14 @@ def test_a_site_named_like_a_sorting_folder_is_not_taken_for_unmonitored(tmp_pat
     assert sorted(read_traces(tmp_path).labels) == ["0", UNMONITORED, UNMONITORED]
     with pytest.raises(UserError, match=f"{folder}/7 is unclear"):
         read_traces(fill(tmp_path, {"news/0": CLEAN}))
+
+
+def test_a_sorting_folder_beside_sites_is_read_only_if_its_files_name_them(tmp_path):
+    table = "site,time,size\nunmonitored,0,5\nunmonitored,1,-5\n"
+    fill(tmp_path, {"train/news/0": CLEAN, "train/val/news-1": CLEAN, "train/val/0.csv": table})
+    assert read_traces(fill(tmp_path, {"test/news/0": CLEAN})).labels.tolist().count("news") == 3
+    with pytest.raises(UserError, match="train/test/visit-0 is unclear"):
+        read_traces(fill(tmp_path, {"train/test/visit-0": CLEAN}))
 
 
 def test_exports_read_back_and_overwrite_nothing(tmp_path):
