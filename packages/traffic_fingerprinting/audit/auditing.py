@@ -17,6 +17,7 @@ from traffic_fingerprinting.audit.flaws import Flaw
 from traffic_fingerprinting.audit.plan import Plan, monitored
 from traffic_fingerprinting.audit.scenarios import Result, Scenario, Skipped
 from traffic_fingerprinting.audit.shortcuts import Shortcut
+from traffic_fingerprinting.datasets.copies import without_copies
 from traffic_fingerprinting.traces import TraceSet
 
 MAX_TRACES = 3000
@@ -71,14 +72,15 @@ def audit(
     channels, defenses = rest[: len(scenarios.CHANNELS)], rest[len(scenarios.CHANNELS) :]
 
     by_site = shortcuts.site_shortcuts(plan)
-    by_collection = shortcuts.collection_shortcuts(traces.without_empty(), seed)
+    visits = without_copies(traces.without_empty())
+    by_collection = shortcuts.collection_shortcuts(visits, seed)
     seen = flaws.seen_in_training(plan)[plan.tested]
     truth = plan.traces.labels[plan.tested]
     return Audit(
         attack=type(attack).__module__.rpartition(".")[2],
         plan=plan,
         available=len(whole.traces),
-        unmonitored=int(np.sum(traces.labels == UNMONITORED)),
+        unmonitored=int(np.sum(visits.labels == UNMONITORED)),
         chance=shortcuts.commonest_share(truth),
         undefended=undefended,
         without_duplicates=evaluation.rate("rate", undefended.right[~seen]) if seen.any() else None,
@@ -95,8 +97,9 @@ def audit(
 
 def _as_cells_if_uniform(traces: TraceSet) -> TraceSet:
     """Packets of one size, such as Tor's cells saved as 512 bytes, need no padding to another."""
-    if not traces.sizes.size or np.ptp(np.abs(traces.sizes)):
+    if not (traces.has_sizes and traces.sizes.size) or np.ptp(np.abs(traces.sizes)):
         return traces
+    progress.note(f"Every packet has {abs(traces.sizes[0]):,} bytes, so each counts as one cell.")
     return replace(traces, sizes=np.sign(traces.sizes), unit="cell", resolution=1)
 
 

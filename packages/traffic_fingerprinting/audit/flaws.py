@@ -55,7 +55,7 @@ def _copies(traces: TraceSet, plan: Plan) -> Iterator[Flaw]:
         effect = (
             "They stay, and can inflate every score here. Unless the page really repeats itself "
             "exactly, remove them."
-            if repeats(plan.traces).any()
+            if not traces.has_times or repeats(plan.traces).any()
             else "They were left out. Scores that count them test on what was learned."
         )
         yield Flaw(

@@ -76,11 +76,12 @@ class Plan:
         return type(self)(self.traces.take(rows), self.folds[rows], self.given)
 
     def _dealt(self, rows: np.ndarray) -> np.ndarray:
-        """These rows in an order whose every start keeps the folds' proportions."""
+        """These rows, with a few of each fold first, and the rest in the folds' proportions."""
         places = np.zeros(len(rows))
         for fold in np.unique(self.folds[rows]):
             inside = self.folds[rows] == fold
-            places[inside] = np.linspace(0, 1, inside.sum(), endpoint=False)
+            ranks = np.arange(inside.sum()) - _FEWEST_VISITS // FOLDS
+            places[inside] = np.where(ranks < 0, ranks, ranks / len(ranks))
         return rows[np.argsort(places, kind="stable")]
 
 

@@ -165,6 +165,25 @@ def test_a_given_split_is_kept_and_sampled_on_both_sides():
     assert set(plan.traces.labels[plan.tested]) == set(plan.traces.labels[~plan.tested])
 
 
+@pytest.mark.parametrize("trained", [5, 35])
+def test_a_sample_starves_neither_side_of_a_given_split(trained):
+    traces = visit_pages(range(4), 40)
+    sides = np.where(np.arange(160) % 40 < trained, "train/", "test/")
+    plan = Plan.of(replace(traces, names=sides + traces.names), 0).sample(60, 0)
+    assert sorted(np.bincount(plan.tested)) == [20, 40]
+
+
+def test_copied_unmonitored_traces_make_no_shortcut():
+    others = visit_pages(range(100, 112), 1).labelled([UNMONITORED] * 12)
+    traces = TraceSet.concatenate([visit_pages(range(3), 2), others])
+    clean, copied = (
+        audit(each, ATTACKS.create("total_bytes"))
+        for each in (traces, traces.take([*range(18), *[17] * 40]))
+    )
+    assert copied.collection_shortcuts == clean.collection_shortcuts != []
+    assert copied.unmonitored == 12
+
+
 def test_untimed_copies_are_audited_without_inventing_figures():
     once = replace(visit_pages(range(3), 1), times=None)
     found = audit(TraceSet.concatenate([once] * 9), ATTACKS.create("total_bytes"))
