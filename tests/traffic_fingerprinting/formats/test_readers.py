@@ -163,7 +163,7 @@ def test_a_site_named_like_a_sorting_folder_is_not_taken_for_unmonitored(tmp_pat
     fill(tmp_path, dict.fromkeys([f"{folder}/7", f"{folder}/0-1", "unmonitored/1"], CLEAN))
     assert sorted(read_traces(tmp_path).labels) == ["0", UNMONITORED, UNMONITORED]
     with pytest.raises(UserError, match=f"{folder}/7 is unclear"):
-        read_traces(fill(tmp_path, {"news/0": CLEAN}))
+        read_traces(fill(tmp_path, {"0/0": CLEAN}))
 
 
 def test_a_sorting_folder_beside_sites_is_read_only_if_its_files_name_them(tmp_path):
