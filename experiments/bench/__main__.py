@@ -9,6 +9,7 @@ from dataclasses import asdict
 from typing import Annotated
 
 import typer
+from threadpoolctl import threadpool_limits
 
 from experiments import bench, places
 from experiments.bench import Comparison
@@ -90,5 +91,6 @@ def _publish(measured: dict[str, list[Comparison]]) -> None:
 
 if __name__ == "__main__":
     os.environ.update(dict.fromkeys([*THREAD_LIMITS, "LOKY_MAX_CPU_COUNT"], "1"))
-    with terminal.command():
+    # NumPy is loaded by now, too late for the variables; its idle threads would add CPU time.
+    with threadpool_limits(1), terminal.command():
         typer.run(main)
