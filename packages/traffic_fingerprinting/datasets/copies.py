@@ -29,5 +29,7 @@ def repeats(traces: TraceSet) -> np.ndarray:
 
 def without_copies(traces: TraceSet) -> TraceSet:
     """Each recording once. Two visits may agree in every size, but never in every time too."""
-    copies = repeats(traces) & traces.has_times
+    if not traces.has_times:
+        return traces
+    copies = repeats(traces)
     return traces.take(~copies) if copies.any() else traces

@@ -131,15 +131,16 @@ class Identifier(Method):
 
 
 def _distinct_visits(traces: TraceSet) -> TraceSet:
-    if len(copies := traces.names[repeats(traces)]):
-        effect = (
-            "They were left out."
-            if traces.has_times
-            else "Without times they may be real visits, so they stay. If not, remove them: "
-            "they inflate the accuracy."
-        )
-        progress.note(
-            f"{len(copies):,} of {len(traces):,} traces are exact copies of others, such as "
-            f"{copies[0]}. {effect}"
-        )
+    if not len(copies := traces.names[repeats(traces)]):
+        return traces
+    effect = (
+        "They were left out."
+        if traces.has_times
+        else "Without times they may be real visits, so they stay. If not, remove them: "
+        "they inflate the accuracy."
+    )
+    progress.note(
+        f"{len(copies):,} of {len(traces):,} traces are exact copies of others, such as "
+        f"{copies[0]}. {effect}"
+    )
     return without_copies(traces)
