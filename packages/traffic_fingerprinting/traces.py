@@ -155,6 +155,10 @@ class TraceSet:
         sizes = -(-self.sizes // resolution * resolution + resolution // 2)
         return replace(self, sizes=sizes, resolution=resolution)
 
+    def as_cells(self) -> Self:
+        """Keep each packet's direction and time, and forget its size."""
+        return replace(self, sizes=np.sign(self.sizes), unit="cell", resolution=1)
+
     def digest(self) -> str:
         """A fingerprint of the packets and labels, for cache keys."""
         times = np.empty(0) if self.times is None else self.times

@@ -1,6 +1,6 @@
 """Running an audit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -100,7 +100,7 @@ def _as_cells_if_uniform(traces: TraceSet) -> TraceSet:
     if not (traces.has_sizes and traces.sizes.size) or np.ptp(np.abs(traces.sizes)):
         return traces
     progress.note(f"Every packet has {abs(traces.sizes[0]):,} bytes, so each counts as one cell.")
-    return replace(traces, sizes=np.sign(traces.sizes), unit="cell", resolution=1)
+    return traces.as_cells()
 
 
 def _exposures(truth: np.ndarray, undefended: Result, defended: list[Result]) -> list[Exposure]:

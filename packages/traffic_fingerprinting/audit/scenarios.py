@@ -91,7 +91,7 @@ def only_sizes(traces: TraceSet) -> TraceSet:
 
 def only_order(traces: TraceSet) -> TraceSet:
     """The sequence of directions."""
-    return replace(traces, sizes=np.sign(traces.sizes), times=None, unit="cell", resolution=1)
+    return replace(traces.as_cells(), times=None)
 
 
 def only_timing(traces: TraceSet) -> TraceSet:
