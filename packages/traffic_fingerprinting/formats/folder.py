@@ -72,10 +72,9 @@ def trace_files(folder: Path) -> list[Path]:
     if not files:
         hint = f" {rule}: if {found[0].name} is a trace, end its name with .txt." if found else ""
         raise UserError(f"There are no trace files in {folder}.{hint}")
-    read = {top for file in files for top in _top_folder(file, folder)}
-    if unread := {
-        top: file for file in found for top in _top_folder(file, folder) if top not in read
-    }:
+    tops = {file: _top_folder(file, folder) for file in found}
+    read = {tops[file] for file in files}
+    if unread := {top: file for file, top in tops.items() if top and top not in read}:
         progress.note(
             f"Nothing was read from {', '.join(unread)}. {rule}: if "
             f"{next(iter(unread.values()))} is a trace, end its name with .txt."
@@ -83,8 +82,10 @@ def trace_files(folder: Path) -> list[Path]:
     return files
 
 
-def _top_folder(file: Path, root: Path) -> list[str]:
-    return naming.site_folders(file.relative_to(root).as_posix())[:1]
+def _top_folder(file: Path, root: Path) -> str:
+    """The first folder above a file that could name a site; "" if none could."""
+    folders = naming.site_folders(file.relative_to(root).as_posix())
+    return folders[0] if folders else ""
 
 
 def _read_folder(folder: Path, read_capture: CaptureReader | None) -> TraceSet:
