@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from attack_attribution import photos
+from attack_attribution.images import photos
 from forensic_core.training import seeded
 
 VICTIM = "toy_images:victim"

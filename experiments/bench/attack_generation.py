@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from attack_attribution import corpus, photos, protocols, victims
+from attack_attribution import corpus, protocols, victims
 from attack_attribution.attacks import Attack, as_tensor
-from attack_attribution.photos import View
+from attack_attribution.images import photos
+from attack_attribution.images.photos import View
 from attack_attribution.victims import pretrained
 from experiments.bench import Comparison, cpu_seconds
 

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from attack_attribution import front_ends, photos
+from attack_attribution import front_ends
+from attack_attribution.images import photos
 from experiments.bench import Comparison, cpu_seconds
 
 

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from PIL import Image
 
-from attack_attribution import photos
+from attack_attribution.images import photos
 from attack_attribution.scanning import scan, scan_files
 from experiments.bench import Comparison, cpu_seconds
 from traffic_fingerprinting import datasets, formats

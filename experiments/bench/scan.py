@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from PIL import Image
 
-from attack_attribution import photos
 from attack_attribution.detectors.cooccurrence import Cooccurrence
+from attack_attribution.images import photos
 from attack_attribution.scanning import load_scanner
 from experiments.bench import Comparison, cpu_seconds, measure_command
 

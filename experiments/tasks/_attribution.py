@@ -6,9 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
-from attack_attribution import corpus, photos, protocols, victims
+from attack_attribution import corpus, protocols, victims
 from attack_attribution.attacks import Attack
-from attack_attribution.photos import Photo, View
+from attack_attribution.images import photos
+from attack_attribution.images.photos import Photo, View
 from experiments.cell import Data, Task
 from forensic_core import cache, catalogue, progress
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from attack_attribution.attacks import Attack
 from attack_attribution.corpus import Job
-from attack_attribution.photos import Photo, View
+from attack_attribution.images.photos import Photo, View
 from attack_attribution.recipe.climbing import EPSILONS
 from forensic_core import cache
 

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from attack_attribution import photos
-from attack_attribution.photos import Photo, View
+from attack_attribution.images import photos
+from attack_attribution.images.photos import Photo, View
 from attack_attribution.recipe import debian, harmless
 from forensic_core import catalogue
 

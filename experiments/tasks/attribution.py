@@ -7,12 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import PositiveInt
 
-from attack_attribution import controls, corpus, figures, photos, scoring
+from attack_attribution import controls, corpus, figures, scoring
 from attack_attribution.classes import CLEAN
 from attack_attribution.corpus import Corpus
 from attack_attribution.detector import Detector
 from attack_attribution.detectors import DETECTORS
 from attack_attribution.fingerprint.tiles import TILE
+from attack_attribution.images import photos
 from attack_attribution.protocols import PROTOCOLS
 from experiments.cell import Cell, Data, Outcome
 from experiments.tasks._attribution import SAMPLES, GridTask, photos_of

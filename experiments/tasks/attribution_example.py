@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
-from attack_attribution import corpus, figures, photos, protocols
+from attack_attribution import corpus, figures, protocols
+from attack_attribution.images import photos
 from experiments.cell import Cell, Data, Outcome, Task
 
 #: SpaceX released this launch photo into the public domain, so the figure may be published.

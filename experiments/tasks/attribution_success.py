@@ -3,7 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import ClassVar
 
-from attack_attribution import corpus, photos, scoring
+from attack_attribution import corpus, scoring
+from attack_attribution.images import photos
 from experiments.cell import Cell, Outcome
 from experiments.tasks._attribution import GridTask, photos_of
 

@@ -12,10 +12,11 @@ from typing import ClassVar
 import numpy as np
 from pydantic import PositiveFloat
 
-from attack_attribution import corpus, photos, protocols
+from attack_attribution import corpus, protocols
 from attack_attribution.corpus import Corpus
 from attack_attribution.corpus.store import read_image
-from attack_attribution.photos import Photo
+from attack_attribution.images import photos
+from attack_attribution.images.photos import Photo
 from attack_attribution.recipe import shipped
 from attack_attribution.recipe.training import FAMILIES
 from attack_attribution.scanning import Verdict, load_scanner, scan

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from attack_attribution.corpus import Corpus
-from attack_attribution.photos import Photo, tiles
+from attack_attribution.images.photos import Photo, tiles
 
 #: Of each kind; it bounds time and memory, and gives a rate to within seven points.
 MOST_IMAGES = 200

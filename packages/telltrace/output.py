@@ -3,8 +3,9 @@
 import csv
 import json
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -29,6 +30,20 @@ ClusterOption = Annotated[
         "--cluster", metavar="ADDRESS", help="A Dask scheduler whose workers see the same files."
     ),
 ]
+OutputFolder = Annotated[
+    Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")
+]
+
+
+def noting(rows: Iterable[Row]) -> Iterator[Row]:
+    """Repeat each row's warning on standard error, where it is seen in any format."""
+    from forensic_core import progress
+    from forensic_core.text import for_terminal
+
+    for row in rows:
+        if "warning" in row:
+            progress.note(for_terminal(f"{row['path']}: {row['warning']}"))
+        yield row
 
 
 def print_rows(

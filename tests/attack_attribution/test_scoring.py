@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from toy_images import VICTIM, write_photos
 
-from attack_attribution import controls, corpus, photos, protocols, scoring
+from attack_attribution import controls, corpus, protocols, scoring
+from attack_attribution.images import photos
 from attack_attribution.protocols import PROTOCOLS
 from forensic_core.predictions import ClassTable, Predictions
 

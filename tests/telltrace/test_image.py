@@ -9,8 +9,9 @@ from PIL import Image
 from toy_images import VICTIM
 from typer.testing import CliRunner
 
-from attack_attribution import photos, victims
+from attack_attribution import victims
 from attack_attribution.attacks import Attack, Attacker
+from attack_attribution.images import photos
 from attack_attribution.scanning import load_scanner, scan
 from forensic_core.errors import UserError
 from telltrace.app import app

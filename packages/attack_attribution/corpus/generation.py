@@ -14,7 +14,7 @@ from attack_attribution.classes import CLEAN
 from attack_attribution.corpus import store, worker
 from attack_attribution.corpus.jobs import Batch, Job, batches
 from attack_attribution.corpus.store import Corpus, Record
-from attack_attribution.photos import View
+from attack_attribution.images.photos import View
 from forensic_core import cache, progress
 from forensic_core.fanout import fan_out
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from attack_attribution.attacks import Attack
-from attack_attribution.photos import View
+from attack_attribution.images.photos import View
 
 BATCH_PIXELS = 4 * 256 * 256
 

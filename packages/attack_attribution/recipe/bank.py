@@ -14,7 +14,7 @@ from attack_attribution.attacks import as_tensor
 from attack_attribution.classes import AttackClass
 from attack_attribution.corpus import Corpus, worker
 from attack_attribution.fingerprint.tiles import TILE
-from attack_attribution.photos import Photo, View
+from attack_attribution.images.photos import Photo, View
 from attack_attribution.recipe import climbing
 from forensic_core import cache, progress
 from forensic_core.fanout import fan_out

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from PIL import Image
 
 from attack_attribution.fingerprint.tiles import SMALLEST
-from attack_attribution.photos import SUFFIXES, Photo
+from attack_attribution.images.photos import SUFFIXES, Photo
 from forensic_core import cache
 from forensic_core.catalogue import MissingData
 from forensic_core.files import atomic, find_files

@@ -10,7 +10,7 @@ from PIL import Image
 
 from attack_attribution.corpus import worker
 from attack_attribution.fingerprint.features import CHUNK, describe_images
-from attack_attribution.photos import Photo
+from attack_attribution.images.photos import Photo
 from attack_attribution.recipe import examples
 from attack_attribution.recipe.climbing import draw
 from attack_attribution.recipe.transplanting import Donors

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from attack_attribution import corpus, photos, protocols
-from attack_attribution.photos import Photo
+from attack_attribution import corpus, protocols
+from attack_attribution.images import photos
+from attack_attribution.images.photos import Photo
 from attack_attribution.recipe import debian
 from attack_attribution.recipe.training import Recipe
 from attack_attribution.scanning import Scanner

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from attack_attribution import photos
 from attack_attribution.classes import CLEAN, AttackClass
 from attack_attribution.corpus import Corpus
 from attack_attribution.fingerprint.network import Network
 from attack_attribution.fingerprint.tiles import SMALLEST, TILE
-from attack_attribution.photos import Photo
+from attack_attribution.images import photos
+from attack_attribution.images.photos import Photo
 from attack_attribution.recipe import bank, shards
 from attack_attribution.recipe.calibration import calibrate
 from attack_attribution.recipe.shards import Described

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from attack_attribution.scanning import reading
+from attack_attribution.images import reading
 from attack_attribution.scanning.pictures import Pictures, draw
 from attack_attribution.scanning.scanner import Scanner
 from attack_attribution.scanning.verdict import Verdict

@@ -14,9 +14,10 @@ import torch
 from PIL import Image
 from toy_images import BLIND, VICTIM, write_photos
 
-from attack_attribution import photos, protocols, victims
+from attack_attribution import protocols, victims
 from attack_attribution.attacks import as_tensor
 from attack_attribution.corpus import Corpus, every_attack, generate, store
+from attack_attribution.images import photos
 from forensic_core import fanout, progress
 from forensic_core.errors import UserError
 

@@ -4,8 +4,9 @@ import torch
 from conformance import check_classifier
 from toy_images import VICTIM, smooth_pixels, write_photos
 
-from attack_attribution import corpus, photos, protocols
+from attack_attribution import corpus, protocols
 from attack_attribution.detectors import DETECTORS, _backbones
+from attack_attribution.images import photos
 from attack_attribution.victims import pretrained
 from forensic_core import progress
 

@@ -1,8 +1,9 @@
 import numpy as np
 from conformance import check_classifier
 
-from attack_attribution import corpus, photos, protocols
+from attack_attribution import corpus, protocols
 from attack_attribution.detectors import DETECTORS
+from attack_attribution.images import photos
 
 
 def test_it_conforms_and_tells_stripes_from_noise(tmp_path):

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toy_images import VICTIM, smooth_pixels
 
-from attack_attribution import photos, victims
+from attack_attribution import victims
 from attack_attribution.attacks import Attack, Attacker, as_tensor
 from attack_attribution.classes import AttackClass
+from attack_attribution.images import photos
 from attack_attribution.recipe import bank, climbing, harmless, transplanting
 from attack_attribution.recipe.shards import NO_LABEL, Described
 from attack_attribution.recipe.targets import targets

@@ -5,8 +5,9 @@ import pytest
 import torch
 from torch import nn
 
-from attack_attribution import photos, victims
+from attack_attribution import victims
 from attack_attribution.attacks import as_tensor
+from attack_attribution.images import photos
 from attack_attribution.victims import pretrained
 from attack_attribution.victims.tuning import tune
 from attack_attribution.victims.winograd import WinogradConvReLU

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from attack_attribution import photos
 from attack_attribution.classes import AttackClass
+from attack_attribution.images import photos
 from attack_attribution.recipe import debian
 from attack_attribution.scanning import Verdict
 from experiments.tasks import _scan_attacks, _scan_scores

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from attack_attribution.scanning import reading
-from attack_attribution.scanning.reading import from_array, read_pixels
+from attack_attribution.images import reading
+from attack_attribution.images.reading import from_array, read_pixels
 from forensic_core.errors import UserError
 
 RGB = np.random.default_rng(0).integers(256, size=(10, 12, 3), dtype=np.uint8)

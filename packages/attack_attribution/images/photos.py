@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from attack_attribution.scanning.reading import SUFFIXES, read_pixels
+from attack_attribution.images.reading import SUFFIXES, read_pixels
 from forensic_core import cache
 from forensic_core.errors import UserError
 from forensic_core.files import find_files

@@ -7,8 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from forensic_core.text import for_terminal
-from telltrace.capture_options import Clients, Hosts, Ports, Retransmissions, Split, make_reader
 from telltrace.output import ClusterOption
+from telltrace.traffic.capture_options import (
+    Clients,
+    Hosts,
+    Ports,
+    Retransmissions,
+    Split,
+    make_reader,
+)
 
 if TYPE_CHECKING:
     from traffic_fingerprinting.audit.findings import Section

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from toy_images import write_photos
 
-from attack_attribution import photos
+from attack_attribution.images import photos
 from forensic_core.errors import UserError
 
 
