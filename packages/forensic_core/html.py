@@ -1,17 +1,25 @@
 """Self-contained HTML reports: no script, no request, and every value escaped."""
 
 import base64
+import os
+from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import escape
 from PIL import Image
 
 from forensic_core.errors import UserError
+from forensic_core.files import AnyPath
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+#: What stands before the title in "page.html", in every release.
+_SIGNATURE = """style-src 'unsafe-inline'">\n<link rel="icon" href="data:,">\n"""
+_HEAD_CHARACTERS = 1024
 
 
 def render_page(package: str, template: str, **context: Any) -> str:
@@ -23,10 +31,31 @@ def render_page(package: str, template: str, **context: Any) -> str:
     return environment.get_template(template).render(context)
 
 
-def check_destination(path: Path) -> None:
-    """Refuse, before any work, a report name that could replace one of the user's inputs."""
+def check_destination(path: Path, title: str = "", inputs: Iterable[AnyPath] = ()) -> None:
+    """Refuse, before any work, a report that cannot be written or would destroy something.
+
+    It may replace only an empty file, or a page of ours whose title starts with `title`, which is
+    how one command's reports are told from another's. It never replaces one of the `inputs`.
+    """
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise UserError(f"A report is an HTML file, and {path} is not. End its name with .html.")
+    if path.exists():
+        if any(Path(given).exists() and path.samefile(given) for given in inputs):
+            raise UserError(f"{path} is one of the inputs. Give the report another name.")
+        if not (path.is_file() and _is_replaceable(path, title)):
+            raise UserError(
+                f"{path} exists, and this command did not write it. "
+                "Give the report another name, or move that file away."
+            )
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise UserError(f"{path} cannot be written: {folder} is not a folder that you may change.")
+
+
+def _is_replaceable(path: Path, title: str) -> bool:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        head = file.read(_HEAD_CHARACTERS)
+    return not head or f"{_SIGNATURE}<title>{escape(title)}" in head
 
 
 def data_uri(picture: "Figure | Image.Image | bytes", format: str = "png") -> str:

@@ -2,11 +2,13 @@
 
 import csv
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO, cast
 
 import typer
 
@@ -35,10 +37,44 @@ OutputFolder = Annotated[
 ]
 
 
+@contextmanager
+def outliving_pipe(wanted: object = True) -> Iterator[None]:
+    """If `wanted`, go on when the reader of our output leaves, as `head` does: a file is owed."""
+    if not wanted:
+        yield
+        return
+    out, err = (cast(TextIO, _Unheard(stream)) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(out), redirect_stderr(err):
+        yield
+        out.flush()
+
+
+class _Unheard:
+    """A stream that writes to nowhere once its pipe is broken."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        self._attempt(self._stream.write, text)
+        return len(text)
+
+    def flush(self) -> None:
+        self._attempt(self._stream.flush)
+
+    def _attempt(self, action: Callable[..., object], *arguments: str) -> None:
+        try:
+            action(*arguments)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+
+
 def noting(rows: Iterable[Row]) -> Iterator[Row]:
     """Repeat each row's warning on standard error, where it is seen in any format."""
     from forensic_core import progress
-    from forensic_core.text import for_terminal
 
     for row in rows:
         if "warning" in row:

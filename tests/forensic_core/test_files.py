@@ -1,6 +1,7 @@
 import csv
 import errno
 import io
+import os
 
 import numpy as np
 import pytest
@@ -21,6 +22,33 @@ def test_finding_files_ignores_case_strays_and_loops(tmp_path):
         files.write_text(tmp_path / name, "")
     (tmp_path / "a/loop").symlink_to(tmp_path)
     assert files.find_files([tmp_path], [".png"]) == [tmp_path / "a/B.PNG", tmp_path / "d.png"]
+
+
+def test_a_walk_accounts_for_everything(tmp_path, monkeypatch):
+    for name in ["a/one", "a/.hidden", "locked/two", "z/three"]:
+        files.write_text(tmp_path / name, "")
+    (tmp_path / "a/empty").mkdir()
+    (tmp_path / "a/loop").symlink_to(tmp_path)
+    (tmp_path / "a/lost").symlink_to(tmp_path / "absent")
+    os.mkfifo(tmp_path / "a/pipe")
+
+    def listdir(path, real=os.listdir):  # root can read any folder
+        if path.name == "locked":
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real(path)
+
+    monkeypatch.setattr(os, "listdir", listdir)
+    skipped = files.Skipped()
+    assert [(path.name, error) for path, error in files.walk(str(tmp_path), skipped)] == [
+        ("lost", "The link leads nowhere."),
+        ("one", None),
+        ("locked", "It cannot be read: Permission denied."),
+        ("three", None),
+    ]
+    assert str(skipped).startswith("Skipped 4: ")
+    assert all(f"a/{name})" in str(skipped) for name in [".hidden", "empty", "loop", "pipe"])
+    named = [tmp_path / "a" / name for name in ["empty", "pipe", "absent", ".hidden"]]
+    assert [bool(entry.error) for entry in files.walk(named, skipped)] == [True, True, True, False]
 
 
 def test_a_digest_follows_contents_and_not_place(tmp_path):

@@ -1,0 +1,25 @@
+import subprocess
+import sys
+
+import pytest
+
+PRINTER = """
+import pathlib, sys, typer
+from forensic_core import progress, terminal
+from telltrace.output import Format, outliving_pipe, print_rows
+with terminal.command(), outliving_pipe():
+    print_rows(({"path": "x" * 100} for _ in range(1500)), Format(sys.argv[1]), ["path"])
+    progress.note("Nearly done")
+    pathlib.Path(sys.argv[2]).touch()
+    typer.echo("Done")
+"""
+
+
+@pytest.mark.parametrize("format", ["table", "json"])
+def test_a_file_is_written_though_the_reader_has_left(tmp_path, format):
+    command = [sys.executable, "-c", PRINTER, format, tmp_path / "owed"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        process.stdout.readline()
+        process.stdout.close()
+    assert process.returncode == 0
+    assert (tmp_path / "owed").exists()
