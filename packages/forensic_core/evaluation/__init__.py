@@ -15,9 +15,12 @@ from forensic_core.evaluation.open import (
     precision_recall,
     threshold_at,
 )
+from forensic_core.evaluation.roc import RocCurve, auroc, roc_curve, tpr_at_fpr
 
 __all__ = [
     "Metrics",
+    "RocCurve",
+    "auroc",
     "average_precision",
     "bayesian_detection_rate",
     "bootstrap",
@@ -31,5 +34,7 @@ __all__ = [
     "precision_recall",
     "prefixed",
     "rate",
+    "roc_curve",
     "threshold_at",
+    "tpr_at_fpr",
 ]

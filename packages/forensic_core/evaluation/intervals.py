@@ -22,7 +22,7 @@ def bootstrap(
     `weights` is (n,): how often each row was drawn. A draw that leaves a value NaN is left out.
     """
     _, member_of = np.unique(groups, return_inverse=True)
-    count = member_of.max() + 1
+    count = member_of.max(initial=-1) + 1
     rng = np.random.default_rng(seed)
     with np.errstate(invalid="ignore", divide="ignore"):
         point = statistic(np.ones(len(groups)))
