@@ -8,7 +8,7 @@ import numpy as np
 from experiments.cell import Cell, Outcome
 from experiments.tasks._traffic import TrafficTask, costs
 from forensic_core import evaluation, plots, progress
-from forensic_core.predictions import ClassTable, Predictions
+from forensic_core.predictions import Predictions
 
 
 @dataclass(kw_only=True)
@@ -31,7 +31,7 @@ class ClosedWorld(TrafficTask):
     def run(self, cell: Cell) -> Outcome:
         splits = self._splits(cell, self.split)
         trials = [self._trial(cell, split) for split in progress.track(splits, "Splits")]
-        predictions = _pooled([trial.predictions for trial in trials])
+        predictions = Predictions.concatenate([trial.predictions for trial in trials])
         truth = np.concatenate([split.test.labels for split in splits])
         confusion = evaluation.confusion_matrix(predictions, truth)
         return Outcome(
@@ -50,13 +50,3 @@ def _calibration(predictions: Predictions, truth: np.ndarray) -> evaluation.Metr
     top = predictions.scores.max(axis=1)
     gaps = np.bincount(np.minimum(top * 10, 9).astype(int), top - (predictions.labels == truth))
     return {"confidence": top.mean(), "calibration_error": np.abs(gaps).sum() / len(top)}
-
-
-def _pooled(parts: list[Predictions]) -> Predictions:
-    """Rows end to end. A fold may lack a rare site, which then scores 0 there."""
-    classes = ClassTable.of(sorted({name for part in parts for name in part.classes.names}))
-    ends = np.cumsum([len(part) for part in parts])
-    scores = np.zeros((ends[-1], len(classes)))
-    for part, end in zip(parts, ends, strict=True):
-        scores[end - len(part) : end, classes.positions(part.classes.names)] = part.scores
-    return Predictions.from_scores(classes, scores)

@@ -1,4 +1,4 @@
-"""The record in which every classifier of either half ends."""
+"""Class scores, in the form that the shared evaluation takes."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -49,6 +49,20 @@ class Predictions:
     def from_scores(cls, classes: ClassTable, scores: np.ndarray) -> Self:
         """Read an all-zero row as an abstention."""
         return cls(classes, scores, np.count_nonzero(scores, axis=1) == 0)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Predictions"]) -> Self:
+        """Rows end to end, over all their classes. A class that a part lacks scores 0 there."""
+        classes = ClassTable.of(sorted({name for part in parts for name in part.classes.names}))
+        ends = np.cumsum([len(part) for part in parts])
+        scores = np.zeros((ends[-1], len(classes)))
+        for part, end in zip(parts, ends, strict=True):
+            scores[end - len(part) : end, classes.positions(part.classes.names)] = part.scores
+        estimates = {
+            name: np.concatenate([part.estimates[name] for part in parts])
+            for name in parts[0].estimates
+        }
+        return cls(classes, scores, np.concatenate([part.abstained for part in parts]), estimates)
 
     def __len__(self) -> int:
         return len(self.scores)

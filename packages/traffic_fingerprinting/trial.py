@@ -1,4 +1,4 @@
-"""Defend, fit, predict: the one loop behind the experiments and the audit."""
+"""Defend, fit, predict: the one loop behind the experiments, training and the audit."""
 
 import json
 import time
@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from forensic_core import cache, model_file
+from forensic_core import cache, model_file, progress
+from forensic_core.errors import UserError
 from forensic_core.evaluation import monitored_confidence
 from forensic_core.files import write_text
 from forensic_core.predictions import UNMONITORED, Predictions
@@ -23,6 +24,14 @@ class Trial:
     fit_seconds: float  # of CPU time
     bandwidth_overhead: float = 0.0  # on the test traces
     time_overhead: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class CrossPrediction:
+    tested: np.ndarray  # (n,) which traces were predicted
+    predictions: Predictions  # for the tested traces, in their order
+    bandwidth_overhead: float  # the mean over the folds
+    time_overhead: float
 
 
 def run_trial(
@@ -56,6 +65,34 @@ def run_trial(
         return Trial(fitted, fitted.predict_record(test), seconds, **overheads)
 
 
+def cross_predict(
+    attack: Attack,
+    traces: TraceSet,
+    folds: np.ndarray,
+    *,
+    defense: Defense | None = None,
+    seed: int = 0,
+    description: str | None = None,
+) -> CrossPrediction:
+    """Predict each trace with a copy of `attack` that was fitted without the trace's fold.
+
+    `folds` numbers each trace, (n,). Fold -1 is learned and never tested, and so is a fold
+    without which only one label would be left. A `description` shows progress under that name.
+    """
+    masks = [folds == fold for fold in np.unique(folds[folds >= 0])]
+    masks = [held for held in masks if len(np.unique(traces.labels[~held])) > 1]
+    if not masks:
+        raise UserError("Too few visits to test on some and learn two sites from the rest.")
+    parts, overheads = [], []
+    for number, held in enumerate(progress.track(masks, description) if description else masks):
+        trial = run_trial(attack, Split.of(traces, held), defense=defense, seed=seed + number)
+        parts.append(trial.predictions)
+        overheads.append((trial.bandwidth_overhead, trial.time_overhead))
+    order = np.argsort(np.concatenate([np.flatnonzero(held) for held in masks]))
+    predictions = Predictions.concatenate(parts).take(order)
+    return CrossPrediction(np.any(masks, axis=0), predictions, *np.mean(overheads, axis=0).tolist())
+
+
 def defended_for_training(train: TraceSet, defense: Defense, seed: int) -> TraceSet:
     return defense.apply(train, 2 * seed + 1).traces
 
@@ -69,12 +106,8 @@ def unmonitored_confidences(
     are set on these scores, and so never on test data.
     """
     numbers = np.where(train.labels == UNMONITORED, fold_numbers(train, folds, seed), -1)
-    return np.concatenate(
-        [
-            monitored_confidence(run_trial(attack, Split.of(train, numbers == fold)).predictions)[1]
-            for fold in np.unique(numbers[numbers >= 0])[:rounds]
-        ]
-    )
+    numbers[~np.isin(numbers, np.unique(numbers[numbers >= 0])[:rounds])] = -1
+    return monitored_confidence(cross_predict(attack, train, numbers).predictions)[1]
 
 
 def _fit(attack: Attack, traces: TraceSet) -> tuple[Attack, float]:

@@ -7,7 +7,7 @@ from traffic_fingerprinting.datasets import Split
 from traffic_fingerprinting.datasets.splitting import as_unmonitored
 from traffic_fingerprinting.defenses.padding import Padding
 from traffic_fingerprinting.traces import TraceSet
-from traffic_fingerprinting.trial import run_trial, unmonitored_confidences
+from traffic_fingerprinting.trial import cross_predict, run_trial, unmonitored_confidences
 
 SPLIT = Split(page_loads(), page_loads(seed=1))
 
@@ -47,3 +47,12 @@ def test_thresholds_come_from_sites_that_the_model_did_not_learn():
     seen = LF().fit(train, train.labels).predict_proba(train.take(train.labels == UNMONITORED))
     assert len(unseen) == 12
     assert unseen.min() > seen[:, :2].max()
+
+
+def test_cross_prediction_keeps_the_order_and_never_tests_what_it_learned(monkeypatch):
+    fits, traces = spy_on_fits(monkeypatch), page_loads(3, 4)
+    folds = np.tile([1, -1, 0, 1], 3)
+    result = cross_predict(LF(), traces, folds)
+    assert result.tested.tolist() == (folds >= 0).tolist()
+    assert result.predictions.labels.tolist() == traces.labels[folds >= 0].tolist()
+    assert [set(fit.names) for fit in fits] == [set(traces.names[folds != k]) for k in (0, 1)]
