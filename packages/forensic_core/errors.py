@@ -1,6 +1,10 @@
 """Errors that are the user's to fix, and so are shown without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_flags: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
 
 
 class UserError(Exception):
@@ -9,6 +13,30 @@ class UserError(Exception):
 
 class NotApplicable(UserError):
     """This method cannot use this data. Tables show the reason in place of a figure."""
+
+
+def parameter(name: str, value: object = None) -> str:
+    """A parameter, for a message, as its reader would type it.
+
+    `parameter("fpr", 1)` is "`fpr=1`" in Python, and "--fpr 1" under a command with that option.
+    """
+    if flag := flags().get(name):
+        return flag if value is None or value is True else f"{flag} {value}"
+    return f"`{name}`" if value is None else f"`{name}={value}`"
+
+
+def flags() -> Mapping[str, str]:
+    """The running command's flag for each parameter."""
+    return _flags.get() or {}
+
+
+@contextmanager
+def using_flags(known: Mapping[str, str]) -> Iterator[None]:
+    token = _flags.set(known)
+    try:
+        yield
+    finally:
+        _flags.reset(token)
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> UserError:

@@ -1,15 +1,21 @@
 """The scikit-learn estimator protocol, without the second that importing scikit-learn takes."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from forensic_core.errors import unknown
-from forensic_core.predictions import ClassTable, Predictions
+from forensic_core import plugins
+from forensic_core.errors import UserError, unknown
+from forensic_core.predictions import NO_ANSWER, ClassTable, Predictions
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 Inputs = TypeVar("Inputs")
+State = dict[str, Any]
 
 
 @dataclass(kw_only=True)
@@ -22,38 +28,118 @@ class Method:
     #: Raise this when a change alters results, so that recorded ones are run again.
     version: ClassVar[int] = 1
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {item.name: getattr(self, item.name) for item in fields(self) if item.init}
+    @classmethod
+    def revision(cls) -> int | list[int | str]:
+        """What cache keys hold of the class: its version and, for a plug-in, also its source."""
+        if not plugins.is_plugin(cls):
+            return cls.version
+        return [
+            plugins.source_digest(kind) if plugins.is_plugin(kind) else kind.version
+            for kind in cls.__mro__
+            if issubclass(kind, Method)
+        ] + [cls.version]
+
+    @classmethod
+    def migrate(cls, version: int, settings: State, learned: State) -> tuple[State, State]:
+        """What a model file holds of this class at `version`, as today's class needs it.
+
+        It is called on every load, after the methods inside this one have been rebuilt.
+        """
+        return settings, learned
+
+    def get_params(self, deep: bool = True) -> State:
+        """The settings; if `deep`, also those of methods among them, as `attack__ridge`."""
+        settings = {item.name: getattr(self, item.name) for item in fields(self) if item.init}
+        return settings | {
+            f"{name}__{inner}": value
+            for name, method in settings.items()
+            if deep and isinstance(method, Method)
+            for inner, value in method.get_params().items()
+        }
 
     def set_params(self, **settings: Any) -> Self:
-        known = self.get_params()
-        for name, value in settings.items():
-            if name not in known:
-                raise unknown("setting", name, known)
-            setattr(self, name, value)
+        """Change settings, checked as the constructor checks them. A refusal changes nothing."""
+        known = self.get_params(deep=False)
+        changed = {name: value for name, value in settings.items() if name in known}
+        nested: dict[str, State] = {}
+        for name in settings.keys() - known:
+            outer, _, inner = name.partition("__")
+            if not isinstance((known | changed).get(outer), Method):
+                raise unknown("setting", name, self.get_params())
+            nested.setdefault(outer, {})[inner] = settings[name]
+        for outer, values in nested.items():
+            changed[outer] = replace((known | changed)[outer]).set_params(**values)
+        vars(self).update(vars(replace(self, **changed)))
         return self
 
 
 @dataclass(kw_only=True)
 class Classifier(Method, ABC, Generic[Inputs]):
-    """A method that learns to name its inputs. No prediction depends on the rest of its batch."""
+    """A method that learns to name its inputs. No prediction depends on the rest of its batch.
+
+    Settings:
+        seed: Makes fitting repeatable.
+    """
 
     seed: int = 0
 
     if TYPE_CHECKING:  # at run time an annotation here would make it a setting
         classes_: np.ndarray = field(init=False)
+    else:
+
+        def __getattr__(self, name: str) -> Any:
+            learned = name.endswith("_") and not name.startswith("_")
+            if learned and "classes_" not in vars(self):
+                from sklearn.exceptions import NotFittedError
+
+                raise NotFittedError(f"This {type(self).__name__} is not fitted. Call `fit` first.")
+            return object.__getattribute__(self, name)
 
     @abstractmethod
     def fit(self, inputs: Inputs, labels: np.ndarray) -> Self:
-        """Learn from (n,) string labels, and set `classes_` to their sorted distinct values."""
+        """Learn from (n,) labels, and set `classes_` to their sorted distinct values."""
 
     @abstractmethod
     def predict_proba(self, inputs: Inputs) -> np.ndarray:
         """(n, classes) scores. A row sums to 1, or is all zero to abstain."""
 
     def predict_record(self, inputs: Inputs) -> Predictions:
+        """The scores with the names of their classes, and where the classifier abstained."""
         return Predictions.from_scores(ClassTable.of(self.classes_), self.predict_proba(inputs))
 
     def predict(self, inputs: Inputs) -> np.ndarray:
-        """(n,) class names; an abstention is the empty string."""
-        return self.predict_record(inputs).labels
+        """(n,) labels, of the type that `fit` was given.
+
+        An abstention is the empty string or, among numbers, -1 (or one below the lowest class).
+        """
+        record = self.predict_record(inputs)
+        positions = record.classes.positions(record.labels)
+        if (positions >= 0).all():
+            return self.classes_[positions]
+        numbers = self.classes_.dtype.kind in "biuf"
+        no_answer = min(-1, int(self.classes_.min()) - 1) if numbers else NO_ANSWER
+        return np.append(self.classes_, no_answer)[positions]
+
+    def score(self, inputs: Inputs, labels: ArrayLike, sample_weight: Any = None) -> float:
+        """The accuracy. An abstention is an error."""
+        return float(np.average(self.predict(inputs) == as_labels(labels), weights=sample_weight))
+
+    def __sklearn_tags__(self) -> "Tags":
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        return Tags(
+            estimator_type="classifier",
+            target_tags=TargetTags(required=True),
+            classifier_tags=ClassifierTags(),
+            input_tags=InputTags(two_d_array=False),
+        )
+
+
+def as_labels(labels: ArrayLike) -> np.ndarray:
+    """Any sequence of labels as an (n,) array. Numbers stay numbers, and all else is text."""
+    array = np.asarray(labels)
+    if array.dtype.kind in "OT":  # as from pandas
+        array = np.array(array.tolist())
+    if array.ndim != 1:
+        raise UserError(f"Give one label for each input, not an array of shape {array.shape}.")
+    return array if array.dtype.kind in "biuf" else array.astype(str)

@@ -1,12 +1,12 @@
 """Independent jobs, run on this machine's cores or on a Dask cluster."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
-from forensic_core.errors import UserError
+from forensic_core.errors import UserError, flags, using_flags
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -31,13 +31,19 @@ def fan_out(
     # joblib replaces a worker that has grown, as by loading a network, and warns. No job is lost.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
     parallel = Parallel(-1 if _on_cluster.get() else workers, return_as="generator")
-    results = parallel(delayed(function)(item) for item in items)
+    known = flags()
+    results = parallel(delayed(_job)(function, item, known) for item in items)
     try:
         for result in results:  # noqa: UP028 (`yield from` would close it outside the filter)
             yield result
     finally:
         with warnings.catch_warnings(action="ignore"):  # joblib warns of cancelled jobs
             results.close()
+
+
+def _job(function: Callable[[Item], Result], item: Item, known: Mapping[str, str]) -> Result:
+    with using_flags(known):  # a worker's messages are for the same reader
+        return function(item)
 
 
 @contextmanager

@@ -1,12 +1,13 @@
 """Model files: safetensors, with the methods' settings and structure as JSON in its header.
 
-Loading one runs no code from it. The file names the classes to rebuild, and only `Method`
-subclasses are accepted, from Telltrace's packages or from a module that is already imported.
+Loading one runs no code from it. The file names the methods to rebuild (see `model_names`), and
+only Telltrace's own and plug-ins that the user has let in are accepted.
 """
 
-import importlib
+import hashlib
 import json
-import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,18 +15,36 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save as serialise
 
+from forensic_core import model_names, plugins
 from forensic_core.errors import UserError, require_version
-from forensic_core.estimator import Method
+from forensic_core.estimator import Method, State
 from forensic_core.files import atomic
 
-FORMAT_VERSION = 1
-OWN_PACKAGES = ("attack_attribution", "traffic_fingerprinting", "forensic_core")
+FORMAT_VERSION = 2
 M = TypeVar("M", bound=Method)
+Arrays = dict[str, np.ndarray]
+_UNREADABLE = (SafetensorError, LookupError, TypeError, ValueError, RecursionError)
+
+
+class CannotSave(UserError):
+    """The method holds something that a model file cannot."""
+
+
+@dataclass(frozen=True)
+class Retired:
+    """A stored part whose class no longer exists, as the `migrate` of its owner receives it."""
+
+    name: str
+    version: int
+    settings: State
+    learned: State
 
 
 def save(path: Path | str, method: Method) -> None:
-    arrays: dict[str, np.ndarray] = {}
-    document = {"format_version": FORMAT_VERSION, "model": _encode(method, arrays)}
+    """Write the method's settings and what it learned, with a checksum of both."""
+    arrays: Arrays = {}
+    model = _encode(method, arrays, type(method).__name__)
+    document = {"format_version": FORMAT_VERSION, "sha256": _digest(model, arrays), "model": model}
     with atomic(Path(path)) as draft:
         draft.write_bytes(serialise(arrays, {"telltrace": json.dumps(document)}))
 
@@ -36,10 +55,17 @@ def load(path: Path | str, expected: type[M] | Any) -> M:
         raise UserError(f"There is no model file at {path}.")
     try:
         with safe_open(path, framework="numpy") as file:
-            document = json.loads((file.metadata() or {})["telltrace"])
+            document = _document(file)
             require_version(str(path), document["format_version"], FORMAT_VERSION)
-            method = _decode(document["model"], file)
-    except (SafetensorError, LookupError, TypeError, ValueError, RecursionError) as error:
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (no dict)
+        model = document["model"]
+        if document["format_version"] > 1 and document["sha256"] != _digest(model, arrays):
+            raise UserError(
+                f"{path} is damaged: its contents do not match its checksum. "
+                "Copy it again from where it came from, or train it again."
+            )
+        method = _decode(model, arrays)
+    except _UNREADABLE as error:
         raise UserError(
             f"{path} is not a Telltrace model file, or is damaged ({error}). "
             "Give a file that a `train` command wrote."
@@ -52,30 +78,59 @@ def load(path: Path | str, expected: type[M] | Any) -> M:
     return method
 
 
-def is_model_file(path: Path) -> bool:
-    """Whether Telltrace wrote this file, so that training may replace it."""
+def stored_name(path: Path) -> str | None:
+    """What kind of model a file holds, such as `traffic/identifier`; None for any other file."""
     try:
+        if not path.is_file():
+            return None
         with safe_open(path, framework="numpy") as file:
-            return "telltrace" in (file.metadata() or {})
-    except (SafetensorError, OSError):
-        return False
+            return _name(_document(file)["model"]["method"])
+    except (*_UNREADABLE, OSError):
+        return None
 
 
-def check_destination(path: Path) -> None:
-    """Refuse, before any training, to write a model over something that is not one."""
-    if path.exists() and not is_model_file(path):
+def is_model_file(path: Path) -> bool:
+    return stored_name(path) is not None
+
+
+def check_destination(path: Path, kind: type[Method] | None = None) -> None:
+    """Refuse, before any training, to write a model over anything but one of its own kind."""
+    if not path.exists():
+        return
+    if (found := stored_name(path)) is None:
         raise UserError(f"{path} exists and is not a Telltrace model. Choose another output name.")
+    if kind and found != model_names.name_of(kind):
+        raise UserError(
+            f"{path} holds another kind of model ({found}). Choose another output name."
+        )
 
 
-def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+def _document(file: Any) -> dict[str, Any]:
+    return json.loads((file.metadata() or {})["telltrace"])
+
+
+def _digest(model: Any, arrays: Mapping[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(json.dumps(model).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.name} {array.shape}".encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def _encode(value: Any, arrays: Arrays, place: str) -> Any:
     """JSON scalars and lists stand for themselves; all else is a one-key object naming its kind."""
 
     def each(values: Any) -> list[Any]:
-        return [_encode(item, arrays) for item in values]
+        return [_encode(item, arrays, place) for item in values]
+
+    def named(state: State) -> Any:
+        return {
+            "dict": [[name, _encode(x, arrays, f"{place}.{name}")] for name, x in state.items()]
+        }
 
     match value:
         case np.generic():
-            return value.item()
+            return _encode(value.item(), arrays, place)
         case None | bool() | int() | float() | str():
             return value
         case list():
@@ -85,30 +140,36 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         case dict():
             return {"dict": [each(pair) for pair in value.items()]}
         case bytes():
-            return {"bytes": _encode(np.frombuffer(value, np.uint8), arrays)}
+            return {"bytes": _encode(np.frombuffer(value, np.uint8), arrays, place)}
         case np.ndarray() if value.dtype.kind in "OUT":
-            return {"strings": value.tolist()}
-        case np.ndarray():
+            if all(isinstance(item, str) for item in value.flat):
+                return {"strings": value.tolist()}
+        case np.ndarray() if value.dtype.kind in "biuf" and value.itemsize <= 8:
             name = str(len(arrays))
-            arrays[name] = np.asarray(value, order="C")
+            arrays[name] = np.asarray(value, value.dtype.newbyteorder("="), order="C")
             return {"array": name}
         case Method():
+            if "<locals>" in (name := plugins.reference(type(value))):
+                raise CannotSave(f"{name} cannot be saved. Define it at the top of its module.")
             learned = {name: item for name, item in vars(value).items() if name.endswith("_")}
-            kind = type(value)
-            header = [kind.__module__, kind.__name__, kind.version]
-            return {"method": [*header, *each([value.get_params(), learned])]}
+            header = [model_names.name_of(type(value)), value.version]
+            return {"method": [*header, named(value.get_params(deep=False)), named(learned)]}
         case _ if getattr(value, "format", None) == "csr":
             return {"csr": each([(value.data, value.indices, value.indptr), value.shape])}
-    raise TypeError(f"A model file cannot hold a {type(value).__name__}")
+    what = f"an array of {value.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
+    raise CannotSave(
+        f"The model cannot be saved, because {place} holds {what}. A model file holds arrays, JSON "
+        "values, bytes, CSR matrices and other methods, and lists and dictionaries of those."
+    )
 
 
-def _decode(node: Any, file: Any) -> Any:
+def _decode(node: Any, arrays: Arrays) -> Any:
     if isinstance(node, list):
-        return [_decode(item, file) for item in node]
+        return [_decode(item, arrays) for item in node]
     if not isinstance(node, dict):
         return node
     ((kind, content),) = node.items()
-    content = _decode(content, file)
+    content = _decode(content, arrays)
     match kind:
         case "tuple":
             return tuple(content)
@@ -119,7 +180,7 @@ def _decode(node: Any, file: Any) -> Any:
         case "strings":
             return np.array(content, dtype=str)
         case "array":
-            return file.get_tensor(content)
+            return arrays[content]
         case "csr":
             from scipy.sparse import csr_array
 
@@ -127,22 +188,23 @@ def _decode(node: Any, file: Any) -> Any:
             matrix.check_format()
             return matrix
         case "method":
-            return _rebuild(*content)
+            return _rebuild(_name(content), *content[-3:])
     raise ValueError(f"unknown entry {kind!r}")
 
 
-def _rebuild(
-    module: str, name: str, version: int, settings: dict[str, Any], learned: dict[str, Any]
-) -> Method:
-    if module.partition(".")[0] in OWN_PACKAGES:
-        try:
-            importlib.import_module(module)
-        except ModuleNotFoundError as error:
-            raise UserError(f"This model needs {error.name}, which is not installed.") from error
-    kind = vars(sys.modules[module])[name]
-    if not (isinstance(kind, type) and issubclass(kind, Method)):
-        raise ValueError(f"{name} is not a method")
+def _name(method: list[Any]) -> str:
+    """Format 1 began a method with its module and class, where later ones have one name."""
+    *names, _version, _settings, _learned = method
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("a method has no name")
+    return names[0] if len(names) == 1 else model_names.name_in_version_1(*names)
+
+
+def _rebuild(name: str, version: int, settings: State, learned: State) -> Method | Retired:
+    if (kind := model_names.class_of(name)) is None:
+        return Retired(name, version, settings, learned)
     require_version(f"The model's {name}", version, kind.version)
+    settings, learned = kind.migrate(version, dict(settings), dict(learned))
     method = kind(**settings)
     vars(method).update({name: value for name, value in learned.items() if name.endswith("_")})
     return method

@@ -2,12 +2,32 @@
 
 import atexit
 import gc
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
+from forensic_core.errors import using_flags
 from telltrace import data, image, traffic
 
+
+class Root(TyperGroup):
+    """Has the library's messages spell each parameter as the chosen command's flag."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        command: Any = self
+        for word in args:
+            command = getattr(command, "commands", {}).get(word, command)
+        options = {option.name: max(option.opts, key=len) for option in command.params}
+        flags = {name: flag for name, flag in options.items() if flag.startswith("--")}
+        flags |= {flag[2:].replace("-", "_"): flag for flag in flags.values()}
+        repeated = {f"{name}s": flag for name, flag in flags.items()}  # `ports` is --port, repeated
+        ctx.with_resource(using_flags(repeated | flags))
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
+    cls=Root,
     help="Forensics for adversarial images and encrypted page loads, on your own files.",
     no_args_is_help=True,
     add_completion=False,

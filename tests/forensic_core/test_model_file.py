@@ -1,6 +1,7 @@
 import json
 import pickle
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -9,9 +10,12 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 from scipy.sparse import csr_array
 
-from forensic_core import model_file
+from forensic_core import model_file, model_names
 from forensic_core.errors import UserError
 from forensic_core.estimator import Classifier, Method
+from traffic_fingerprinting import model_names as traffic
+from traffic_fingerprinting.attacks import ATTACKS
+from traffic_fingerprinting.identification import Identifier
 
 
 @dataclass(kw_only=True)
@@ -59,7 +63,11 @@ def method(module, name, version=1):
         ({"format_version": 99}, "Upgrade Telltrace"),
         ({"model": method(__name__, "Holder", version=2)}, "Upgrade Telltrace"),
         ({"model": method("builtins", "dict")}, "not a method"),
-        ({"model": method("this", "s")}, "not a Telltrace model"),
+        ({"model": method("this", "s")}, "plug-in this:s.*TELLTRACE_PLUGINS=this"),
+        ({"model": method("attack_attribution.gone", "Gone")}, "not a Telltrace model"),
+        ({"model": {"method": ["traffic/attack/later", 1, {"dict": []}, {"dict": []}]}}, "Upgrade"),
+        ({"model": {"method": ["traffic/attack/this:s", 1, {"dict": []}, {"dict": []}]}}, "plug"),
+        ({"format_version": 2, "model": method(__name__, "Holder")}, "damaged"),
         ({"model": method(__name__, "Holder")}, "holds a Holder"),
     ],
 )
@@ -68,6 +76,7 @@ def test_foreign_and_newer_files_are_refused(tmp_path, document, message):
     save_file({"0": np.zeros(1)}, tmp_path / "model", header)
     with pytest.raises(UserError, match=message):
         model_file.load(tmp_path / "model", Classifier)
+    assert "this" not in sys.modules
 
 
 @pytest.mark.parametrize("content", [b"", pickle.dumps({"a": 1})])
@@ -77,3 +86,58 @@ def test_other_files_are_neither_loaded_nor_replaced(tmp_path, content):
         model_file.load(tmp_path / "file", Method)
     with pytest.raises(UserError, match="Choose another output name"):
         model_file.check_destination(tmp_path / "file")
+
+
+def test_training_replaces_only_a_model_of_its_own_kind(samples):
+    model_file.check_destination(samples / "identifier_v1.safetensors", Identifier)
+    with pytest.raises(UserError, match=r"another kind of model \(traffic/attack/ngram\)"):
+        model_file.check_destination(samples / "ngram_v1.safetensors", Identifier)
+
+
+def test_no_damaged_byte_changes_what_is_loaded(tmp_path):
+    state = [np.arange(1, 5, dtype=np.int32), np.ones(2, np.float32), 0.25]
+    round_trip(state, tmp_path)
+    whole = (tmp_path / "model").read_bytes()
+    for at in range(len(whole)):
+        (tmp_path / "bad").write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        with pytest.raises(UserError):
+            model_file.load(tmp_path / "bad", Holder)
+
+
+@pytest.mark.parametrize("state", [{1, 2}, np.ones(2, complex), np.array([None, 1])])
+def test_what_cannot_be_saved_is_named(tmp_path, state):
+    with pytest.raises(model_file.CannotSave, match=r"Holder\.state_ holds"):
+        round_trip([state], tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("half", model_names.HALVES)
+def test_every_name_leads_to_a_class_that_has_that_name(half):
+    names = model_names._names(half)
+    assert names.version_1
+    for name in [f"{half}/{name}" for name in {*names.parts, *names.version_1.values()}]:
+        if kind := model_names.class_of(name):
+            assert model_names.name_of(kind) == name
+
+
+def test_a_class_migrates_an_earlier_self_and_its_retired_parts(tmp_path, monkeypatch):
+    parts = {**traffic.NAMES.parts, "calibration": None}
+    monkeypatch.setattr(traffic, "NAMES", replace(traffic.NAMES, parts=parts))
+    old = {"method": ["traffic/calibration", 1, {"dict": []}, {"dict": [["level_", 7]]}]}
+    stored = [__name__, "Holder", 1, {"dict": [["width", 4]]}, {"dict": [["part_", old]]}]
+    header = {"telltrace": json.dumps({"format_version": 1, "model": {"method": stored}})}
+    save_file({}, tmp_path / "model", header)
+
+    def migrate(version, settings, learned):
+        return {"widths": (settings["width"], version)}, learned["part_"].learned
+
+    monkeypatch.setattr(Holder, "version", 2)
+    monkeypatch.setattr(Holder, "migrate", migrate)
+    loaded = model_file.load(tmp_path / "model", Holder)
+    assert (loaded.widths, loaded.level_) == ((4, 1), 7)
+
+
+def test_a_new_file_holds_no_module_path(tmp_path):
+    model_file.save(tmp_path / "model", Identifier(attack=ATTACKS.create("total_bytes")))
+    assert b"traffic_fingerprinting" not in (tmp_path / "model").read_bytes()
+    assert model_file.load(tmp_path / "model", Identifier).attack == ATTACKS.create("total_bytes")

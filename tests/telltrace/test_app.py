@@ -4,10 +4,13 @@ import json
 import subprocess
 import sys
 
+import typer
 from typer.testing import CliRunner
 
 from forensic_core.catalogue import CATALOGUE
-from telltrace.app import app
+from forensic_core.errors import parameter
+from forensic_core.fanout import fan_out
+from telltrace.app import Root, app
 from telltrace.output import Format, print_rows
 
 
@@ -22,6 +25,20 @@ def test_a_mistake_gets_one_line_and_no_traceback():
     done = subprocess.run([*command, "data", "fetch", "alexa"], capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr.startswith("Error: Unknown data set 'alexa'. Choose from: alexa200")
+
+
+def test_a_parameter_is_spelt_as_the_commands_flag_also_in_workers():
+    root, group = typer.Typer(cls=Root), typer.Typer()
+    root.add_typer(group, name="group")
+
+    @group.command()
+    def leaf(port: int = 0, max_traces: int = 0, whole: bool = False):
+        print(parameter("max_traces", 5), parameter("whole", True), parameter("absent", 1))
+        print(*fan_out(parameter, ["ports", "whole"], workers=2))
+
+    lines = CliRunner().invoke(root, ["group", "leaf"]).stdout.splitlines()
+    assert lines == ["--max-traces 5 --whole `absent=1`", "--port --whole"]
+    assert parameter("whole", True) == "`whole=True`"
 
 
 def test_the_catalogue_is_listed_with_credit():
