@@ -1,13 +1,11 @@
-"""ImageNet classifiers in torchvision's graphs, with weights from the Hugging Face hub."""
-
-from collections.abc import Sequence
+"""The built-in ImageNet classifiers, at pinned commits of the Hugging Face hub."""
 
 import torch
-from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
-from torch import Tensor, nn
+from torch import nn
 
-from forensic_core.errors import UserError, unknown
+from attack_attribution.victims.preprocessing import Normalise, Preprocessing
+from attack_attribution.victims.weights import fetch
 
 #: Name -> repository and commit. The convolutional ones are torchvision's V1 weights.
 SOURCES = {
@@ -27,20 +25,14 @@ _VGG_HEAD = {
 }
 
 
-def source(name: str) -> tuple[str, str]:
-    if name not in SOURCES:
-        raise unknown("network", name, SOURCES)
-    return SOURCES[name]
-
-
 def load(name: str) -> nn.Module:
     """The stock network in evaluation mode. It takes normalised images."""
     import torchvision  # takes seconds, which a victim of one's own need not wait for
 
-    from attack_attribution.victims import transformer
-
-    weights = _download(name)
+    weights = load_file(fetch(*SOURCES[name]))
     if name in TRANSFORMERS:
+        from attack_attribution.victims import transformer
+
         return transformer.from_hub(weights).eval()
     for stored, ours in _VGG_HEAD.items():
         if f"{stored}.weight" in weights:
@@ -56,25 +48,11 @@ def normalised(name: str, network: nn.Module) -> nn.Module:
     """`network` behind its own normalisation, so that attacks see plain pixels in [0, 1]."""
     half = (0.5,) * 3
     statistics = (half, half) if name in TRANSFORMERS else (IMAGENET_MEAN, IMAGENET_DEVIATION)
-    return nn.Sequential(_Normalise(*statistics), network).eval()
+    return nn.Sequential(Normalise(*statistics), network).eval()
 
 
-class _Normalise(nn.Module):
-    def __init__(self, mean: Sequence[float], deviation: Sequence[float]) -> None:
-        super().__init__()
-        self.mean = nn.Buffer(torch.tensor(mean).view(3, 1, 1))
-        self.deviation = nn.Buffer(torch.tensor(deviation).view(3, 1, 1))
-
-    def forward(self, images: Tensor) -> Tensor:
-        return (images - self.mean) / self.deviation
-
-
-def _download(name: str) -> dict[str, Tensor]:
-    repository, commit = source(name)
-    try:
-        return load_file(hf_hub_download(repository, "model.safetensors", revision=commit))
-    except OSError as error:
-        raise UserError(
-            f"Cannot fetch the weights of {name} from {repository} on the Hugging Face hub "
-            f"({error}). Go online once, or point HF_HOME at a cache that holds them."
-        ) from error
+def preprocessing(name: str) -> Preprocessing:
+    """As published with the weights."""
+    if name in TRANSFORMERS:
+        return Preprocessing((224, 224))
+    return Preprocessing((224, 224), 224 / 256, "center")

@@ -1,40 +1,26 @@
-"""ViT-B/16 for images of any size."""
+"""Google's ViT-B/16 weights in timm's graph, which takes images of any size."""
 
+import functools
 import re
 
+import timm
 import torch
 from torch import Tensor, nn
-from torchvision.models import VisionTransformer
 
 _LAYER = r"encoder\.layer\.(\d+)\."
-_OURS = r"encoder.layers.encoder_layer_\1."
 _RENAMED = {
-    r"embeddings\.cls_token": "class_token",
-    r"embeddings\.position_embeddings": "encoder.pos_embedding",
-    r"embeddings\.patch_embeddings\.projection": "conv_proj",
-    _LAYER + r"layernorm_before": _OURS + "ln_1",
-    _LAYER + r"attention\.attention\.query\.": _OURS + "self_attention.in_proj_",
-    _LAYER + r"attention\.output\.dense": _OURS + "self_attention.out_proj",
-    _LAYER + r"layernorm_after": _OURS + "ln_2",
-    _LAYER + r"intermediate\.dense": _OURS + "mlp.0",
-    _LAYER + r"output\.dense": _OURS + "mlp.3",
-    r"layernorm": "encoder.ln",
-    r"classifier": "heads.head",
+    r"embeddings\.cls_token": "cls_token",
+    r"embeddings\.position_embeddings": "pos_embed",
+    r"embeddings\.patch_embeddings\.projection": "patch_embed.proj",
+    _LAYER + r"layernorm_before": r"blocks.\1.norm1",
+    _LAYER + r"attention\.attention\.query": r"blocks.\1.attn.qkv",
+    _LAYER + r"attention\.output\.dense": r"blocks.\1.attn.proj",
+    _LAYER + r"layernorm_after": r"blocks.\1.norm2",
+    _LAYER + r"intermediate\.dense": r"blocks.\1.mlp.fc1",
+    _LAYER + r"output\.dense": r"blocks.\1.mlp.fc2",
+    r"layernorm": "norm",
+    r"classifier": "head",
 }
-
-
-class AnySizeTransformer(VisionTransformer):
-    """Stretches its position embeddings over however many patches the image has."""
-
-    def forward(self, images: Tensor) -> Tensor:
-        patches = self.conv_proj(images)
-        side = self.image_size // self.patch_size
-        first, positions = self.encoder.pos_embedding.split([1, side * side], dim=1)
-        grid = positions.transpose(1, 2).unflatten(2, (side, side))
-        patches = patches + nn.functional.interpolate(grid, patches.shape[2:], mode="bicubic")
-        summary = (self.class_token + first).expand(len(images), -1, -1)
-        tokens = torch.cat([summary, patches.flatten(2).transpose(1, 2)], dim=1)
-        return self.heads(self.encoder.ln(self.encoder.layers(tokens))[:, 0])
 
 
 def from_hub(stored: dict[str, Tensor]) -> nn.Module:
@@ -47,18 +33,15 @@ def from_hub(stored: dict[str, Tensor]) -> nn.Module:
             parts = (name.replace("query", part) for part in ("query", "key", "value"))
             value = torch.cat([stored[part] for part in parts])
         name = name.removeprefix("vit.")
-        for pattern, ours in _RENAMED.items():
-            name = re.sub(f"^{pattern}", ours, name)
+        for pattern, timms in _RENAMED.items():
+            name = re.sub(f"^{pattern}", timms, name)
         weights[name] = value
     with torch.device("meta"):
-        network = AnySizeTransformer(
-            image_size=224,
-            patch_size=16,
-            num_layers=12,
-            num_heads=12,
-            hidden_dim=768,
-            mlp_dim=3072,
-            norm_layer=lambda width, eps=1e-12: nn.LayerNorm(width, eps),
+        network = timm.create_model(
+            "vit_base_patch16_224",
+            dynamic_img_size=True,
+            dynamic_img_pad=True,
+            norm_layer=functools.partial(nn.LayerNorm, eps=1e-12),
         )
     network.load_state_dict(weights, assign=True)
     return network

@@ -202,7 +202,7 @@ class WinogradConvReLU(nn.Module):
     def __init__(self, conv: nn.Conv2d, *, pooled: bool = False) -> None:
         """`pooled` says that 2 x 2 max pooling follows."""
         super().__init__()
-        self.pooled = pooled
+        self.direct, self.pooled = conv, pooled
         self.filters = _transform_filters(conv.weight)
         self.reversed_filters = _transform_filters(conv.weight.flip(2, 3).transpose(0, 1))
         bias = torch.zeros(conv.out_channels) if conv.bias is None else conv.bias
@@ -221,4 +221,6 @@ class WinogradConvReLU(nn.Module):
         )
 
     def forward(self, images: Tensor) -> Tensor:
+        if torch.is_autocast_enabled("cpu"):  # matrix units in bfloat16 are quicker still
+            return self.direct(images).relu_()
         return _ConvReLU.apply(images, self)

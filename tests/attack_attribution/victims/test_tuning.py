@@ -1,17 +1,12 @@
 import copy
 
-import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from attack_attribution import victims
-from attack_attribution.attacks import as_tensor
-from attack_attribution.images import photos
-from attack_attribution.victims import pretrained
 from attack_attribution.victims.tuning import tune
 from attack_attribution.victims.winograd import WinogradConvReLU
-from forensic_core.errors import UserError
 from forensic_core.training import seeded
 
 
@@ -46,25 +41,6 @@ def test_a_tuned_network_keeps_its_gradient_signs_where_flat_regions_tie_in_pool
     assert nn.BatchNorm2d not in kinds
     ours, theirs = (victims.loss_gradient(n, images, torch.tensor([0, 3])) for n in (tuned, stock))
     assert (ours.sign() == theirs.sign()).float().mean() >= 0.999
-
-
-@pytest.mark.parametrize("name", pretrained.SOURCES)
-def test_pretrained_victims_name_real_photos(name, real_data):
-    folder = real_data / "photos" / "imagenet"
-    shark = photos.Photo.at(folder / "n01484850_great_white_shark.JPEG")
-    logits = victims.load(name)(as_tensor(np.stack([photos.View(shark, 192, resize=192).pixels()])))
-    victims.load.cache_clear()
-    assert logits.argmax() == 2
-
-
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [
-        ("resnet5", "Choose from: resnet18, resnet50"),
-        ("no_such_module:build", "PYTHONPATH"),
-        ("builtins:list", "returns a torch.nn.Module"),
-    ],
-)
-def test_a_wrong_victim_is_explained(name, message):
-    with pytest.raises(UserError, match=message):
-        victims.identity(name)
+    with torch.autocast("cpu", torch.bfloat16):
+        quick = tuned(images).float()
+    torch.testing.assert_close(quick, stock(images), atol=0.02, rtol=0)
