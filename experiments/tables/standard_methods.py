@@ -20,18 +20,26 @@ WANG14_LIMITS = {
     "tiktok": ["length=2500", "epochs=10", "batch_size=32"],
     "rf": ["slots=900", "epochs=10", "batch_size=32"],
 }
+_NETWORKS_NOTE = "The two networks, which take minutes a cell, meet wtfpad on alexa23 only."
+
+
+def _left_out(results: Results, data: str, defense: str, attack: str) -> bool:
+    slow = defense == "wtfpad" and attack in ("tiktok", "rf")
+    return slow and data != "alexa23" and results.profile == "full"
 
 
 def _grid(results: Results, data: str, attacks: Sequence[str] = ATTACKS) -> Table:
     rows: list[list[Entry | str]] = []
     for defense in DEFENSES:
         overrides = "+exp=standard_defenses", f"data={data}", f"defense={defense}"
-        records = [results.cell(*overrides, f"model={attack}") for attack in attacks]
+        run = [each for each in attacks if not _left_out(results, data, defense, each)]
+        records = [results.cell(*overrides, f"model={attack}") for attack in run]
         costs = [value(records[0], f"{kind}_overhead", digits=0) for kind in ("bandwidth", "time")]
         start: Sequence[Entry | str] = (
             ["none", "0", "0"] if defense == "null" else [defense, *costs]
         )
-        rows.append([*start, *(value(record, "accuracy") for record in records)])
+        blanks = [""] * (len(attacks) - len(run))
+        rows.append([*start, *(value(record, "accuracy") for record in records), *blanks])
     tested, sites = (value(records[0], name, percent=False, digits=0) for name in ("n", "classes"))
     return Table(
         f"Accuracy on {data}",
@@ -39,7 +47,8 @@ def _grid(results: Results, data: str, attacks: Sequence[str] = ATTACKS) -> Tabl
         rows,
         [
             f"Test traces: {tested}. Sites: {sites}. Extra bytes include padding every packet to "
-            "the defense's one size."
+            "the defense's one size.",
+            *([_NETWORKS_NOTE] if _left_out(results, data, "wtfpad", attacks[-1]) else []),
         ],
     )
 

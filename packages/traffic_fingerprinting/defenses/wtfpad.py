@@ -31,6 +31,7 @@ SERVER: Preset = (
 
 @dataclass(kw_only=True)
 class WTFPad(Shaper):
+    version: ClassVar[int] = 2
     delays: ClassVar[bool] = False
 
     packet_size: int = 1443
@@ -62,35 +63,60 @@ def histograms(preset: Preset) -> np.ndarray:
 def pad(
     times: np.ndarray, own: np.ndarray, full: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """The times of one side's dummies, given all real packets and which ones it sends itself."""
+    """The times of one side's dummies, given all real packets and which ones it sends itself.
+
+    The send and the receive histograms each set a timer, which sends a dummy when it runs out.
+    Only the side's own next packet stops them: one that it receives never puts a dummy off.
+    """
     tokens = full.copy()
     dummies = [0.0][:0]
-    state = IDLE
-    for i in range(np.flatnonzero(own)[-1] if own.any() else 0):
-        now, trigger = times[i], SEND if own[i] else RECEIVE
-        if own[i] or state == IDLE:
-            state = BURST
-        while state != IDLE:
+    due = np.full(2, np.inf)
+    sent = times[own]
+    state, count, i = IDLE, 0, 0
+    while count < len(sent):
+        if due.min() < times[i]:
+            now, trigger, state = due.min(), SEND, GAP
+            due[due.argmin()] = np.inf
+            dummies.append(now)
+        else:
+            now, trigger = times[i], SEND if own[i] else RECEIVE
+            count, i = count + own[i], i + 1
+            if trigger == SEND or (state == IDLE):
+                state = BURST
+        while state != IDLE and count < len(sent):
             histogram = tokens[trigger, state]
-            if not histogram[:BINS].any():
-                histogram[:] = full[trigger, state]
-            drawn = np.searchsorted(np.cumsum(histogram), rng.random() * histogram.sum(), "right")
-            if drawn == BINS:
-                histogram[BINS] -= 1
-                state = BURST if state == GAP else IDLE
-                continue
-            due = now + rng.uniform(EDGES[drawn], EDGES[drawn + 1])
-            _spend_token(histogram, min(due, times[i + 1]) - now)
-            if due >= times[i + 1]:
+            delay = _draw(histogram, full[trigger, state], rng)
+            if delay < np.inf:
+                silence = min(due.min(), sent[count]) - now
+                _spend_token(histogram, min(delay, silence))
+                if delay < silence:
+                    due[trigger] = now + delay
                 break
-            dummies.append(due)
-            now, trigger, state = due, SEND, GAP
+            state = BURST if state == GAP else IDLE
     return np.array(dummies)
+
+
+@njit(cache=True)
+def _draw(histogram: np.ndarray, full: np.ndarray, rng: np.random.Generator) -> float:
+    """A delay in seconds. An infinite one spends its token at once."""
+    total = histogram.sum()
+    if total == histogram[BINS]:
+        histogram[:] = full
+        total = full.sum()
+    token = rng.random() * total
+    for drawn in range(BINS):
+        token -= histogram[drawn]
+        if token < 0:
+            return EDGES[drawn] + rng.random() * (EDGES[drawn + 1] - EDGES[drawn])
+    histogram[BINS] -= 1
+    return np.inf
 
 
 @njit(cache=True)
 def _spend_token(histogram: np.ndarray, delay: float) -> None:
     """Take from the bin of the delay that occurred, else the nearest below, else the lowest."""
-    filled = np.flatnonzero(histogram[:BINS])
-    below = int(np.searchsorted(EDGES[filled], delay, side="right"))
-    histogram[filled[max(below - 1, 0)]] -= 1
+    chosen = -1
+    for place in range(BINS):
+        if histogram[place] and (chosen < 0 or EDGES[place] <= delay):
+            chosen = place
+    histogram[chosen] -= 1

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from toy_pages import any_trace, visit_pages
 
 from forensic_core.errors import NotApplicable, UserError
+from traffic_fingerprinting import datasets
 from traffic_fingerprinting.defenses import DEFENSES, regulator, wtfpad
 from traffic_fingerprinting.defenses._slots import assign_slots
 from traffic_fingerprinting.traces import Trace, TraceSet
@@ -54,7 +55,9 @@ def test_nothing_marks_the_dummies(name, trace, seed):
     np.testing.assert_allclose(times * 1e4, np.rint(times * 1e4), atol=1e-6)  # the trace's clock
     # Packets at one time are ordered by direction alone.
     assert (np.diff(sizes)[np.diff(times) == 0] <= 0).all()
-    assert not hasattr(defended.traces, "real")
+    # All that the attacker is given can be rebuilt from the sizes and times on the wire.
+    rebuilt = TraceSet.from_traces([Trace(sizes, times)])
+    np.testing.assert_equal(vars(defended.traces), vars(rebuilt))
 
 
 @pytest.mark.parametrize("name", ["front", "wtfpad", "dummies"])
@@ -154,6 +157,21 @@ def test_wtfpad_pads_silence_until_it_draws_infinity():
     assert gaps.sum() > 4.8
     tokens[:, wtfpad.BURST, -1] = 10**12
     assert len(wtfpad.pad(times, own, tokens, rng)) == 0
+
+
+def test_only_its_own_packets_stop_a_wtfpad_timer():
+    tokens = np.zeros((2, 2, wtfpad.BINS + 1), np.int64)
+    tokens[wtfpad.SEND, :, 26] = tokens[wtfpad.RECEIVE, :, 29] = 10_000  # about 1 s, and over 5 s
+    times, rng = np.linspace(0, 1.25, 26), np.random.default_rng(0)
+    at_both_ends = np.isin(np.arange(26), [0, 25])
+    (dummy,) = wtfpad.pad(times, at_both_ends, tokens, rng)
+    assert wtfpad.EDGES[26] <= dummy < wtfpad.EDGES[27]
+    assert len(wtfpad.pad(times, np.ones(26, bool), tokens, rng)) == 0
+
+
+def test_wtfpad_costs_what_its_authors_simulator_does(real_data):
+    traces = datasets.load("wang14").take(np.arange(0, 9000, 30))
+    assert DEFENSES.create("wtfpad").apply(traces).bandwidth_overhead == pytest.approx(0.43, 0.1)
 
 
 @every_defense
