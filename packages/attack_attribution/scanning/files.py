@@ -48,13 +48,7 @@ def load_scanner(model: AnyPath | None = None) -> Scanner:
 
 def scan(image: AnyPath | Image.Image | np.ndarray, model: AnyPath | None = None) -> Verdict:
     """The verdict on one file, Pillow image or array. Raises `UserError` if it is no image."""
-    if isinstance(image, Image.Image):
-        pixels = reading.from_picture(image)
-    elif isinstance(image, str | os.PathLike):
-        pixels = reading.read_pixels(Path(image))
-    else:
-        pixels = reading.from_array(np.asarray(image))
-    return load_scanner(model).scan(pixels)
+    return load_scanner(model).scan(reading.to_bytes(reading.read_image(image)))
 
 
 def scan_files(

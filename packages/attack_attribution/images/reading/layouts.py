@@ -1,0 +1,119 @@
+"""Which axes of an array are its images, their rows and their channels."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from attack_attribution.images.reading import limits
+from attack_attribution.images.reading.limits import NotAnImage
+from forensic_core.errors import UserError
+
+CHANNELS = (1, 2, 3, 4)
+#: The length of a row that may be a flattened colour image, as in CIFAR, and that image's side.
+FLAT_SIDES = {3 * side**2: side for side in (32, 64, 96, 128, 224, 256)}
+#: Anything narrower is more likely a network's kernels, or a list of boxes, than a batch of images.
+NARROWEST = 20
+#: Values are alike where they differ by less than this share of what others differ by.
+ALIKE = 0.9
+
+
+@dataclass(frozen=True)
+class Layout:
+    #: The axes that count images, and those of one image as it is stored.
+    batch: tuple[int, ...]
+    image: tuple[int, int, int]
+    channels_first: bool = False
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        return self.image[1:] if self.channels_first else self.image[:2]
+
+    def arrange(self, values: np.ndarray) -> np.ndarray:
+        """The flat values of whole images, as (n, H, W, C)."""
+        images = values.reshape(-1, *self.image)
+        return images.transpose(0, 2, 3, 1) if self.channels_first else images
+
+    def label(self, number: int) -> str:
+        """How the user would index that image."""
+        if math.prod(self.batch) == 1:
+            return ""
+        return f"[{','.join(map(str, np.unravel_index(number, self.batch)))}]"
+
+
+def find_layout(shape: tuple[int, ...], head: np.ndarray, among_others: bool) -> Layout:
+    """`head` is the array's first values, flat.
+
+    An array `among_others` may be their labels, scores or weights, so it must look like images.
+    """
+    if head.dtype.kind not in "biuf":
+        raise NotAnImage(f"An array of {head.dtype} is not an image. Give integers or floats.")
+    layout = _by_shape(shape, head, among_others) if head.size else None
+    if layout is None or (among_others and not _is_plausible(layout, shape, head)):
+        raise NotAnImage(
+            f"An array of shape {shape} is not an image. Give (H, W), (H, W, C) or (C, H, W), "
+            "or a batch of those."
+        )
+    limits.check_size(*layout.sides)
+    if math.prod(layout.batch) > limits.MOST_IMAGES:
+        raise UserError(f"The array is past the limit of {limits.MOST_IMAGES:,} images. Split it.")
+    return layout
+
+
+def _by_shape(shape: tuple[int, ...], head: np.ndarray, among_others: bool) -> Layout | None:
+    match shape:
+        case (length,) if length in FLAT_SIDES and not among_others:
+            return _flat_rows(1, length, head)
+        case (rows, length):
+            flat = _flat_rows(rows, length, head) if length in FLAT_SIDES else None
+            return flat or Layout((), (rows, length, 1))
+        case (*batch, height, width, channels) if channels in CHANNELS:
+            return Layout(tuple(batch), (height, width, channels))
+        case (count, height, width) if count not in (1, 3) and min(height, width) >= NARROWEST:
+            if count in CHANNELS or count == height != width:
+                raise UserError(
+                    f"An array of shape {shape} is ambiguous: it may be {count} grey images, or "
+                    "one image of several channels. Save a batch as (N, H, W, 1), and one image "
+                    "as (H, W, 3)."
+                )
+            return Layout((count,), (height, width, 1))
+        case (*batch, channels, height, width) if channels in CHANNELS:
+            return Layout(tuple(batch), (channels, height, width), channels_first=True)
+    return None
+
+
+def _flat_rows(count: int, length: int, head: np.ndarray) -> Layout | None:
+    """Rows that are each an image, or None for one grey picture that happens to be as wide.
+
+    In a flattened image, values one line apart are more alike than those half a line apart.
+    """
+    side, rows = FLAT_SIDES[length], _rows(head, length)
+    planar, mixed = (
+        _difference(rows.T, line) / _difference(rows.T, line // 2) for line in (side, 3 * side)
+    )
+    if min(planar, mixed) >= ALIKE and count >= side:
+        unrelated = max(ALIKE * _difference(rows.T, side), np.abs(rows).mean() / 4)
+        if _difference(rows, 1) <= unrelated:
+            return None
+    if mixed < min(planar, ALIKE):
+        return Layout((count,), (side, side, 3))
+    return Layout((count,), (3, side, side), channels_first=True)
+
+
+def _is_plausible(layout: Layout, shape: tuple[int, ...], head: np.ndarray) -> bool:
+    if min(layout.sides) < NARROWEST:
+        return head.dtype == np.uint8 and len(shape) > 2
+    if head.dtype == np.uint8 or len(shape) > 2:
+        return True
+    columns = _rows(head, shape[1]).T
+    return _difference(columns, 3) < ALIKE * _difference(columns, NARROWEST - 2)
+
+
+def _rows(head: np.ndarray, length: int) -> np.ndarray:
+    length = min(length, len(head))
+    return np.nan_to_num(head[: len(head) // length * length].reshape(-1, length).astype(float))
+
+
+def _difference(values: np.ndarray, lag: int) -> float:
+    """The mean difference between values so far apart along the first axis. It is never zero."""
+    return float(np.abs(values[lag:] - values[:-lag]).mean()) + 1e-12

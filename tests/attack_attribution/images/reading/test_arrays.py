@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from skimage import data
+
+from attack_attribution.images.reading import read_image, read_images, read_pixels
+from forensic_core.errors import UserError
+
+RGB = np.random.default_rng(0).integers(256, size=(24, 26, 3), dtype=np.uint8)
+CAT = data.chelsea()
+TILES = np.stack([CAT[top : top + 32, 5 * top : 5 * top + 32] for top in range(70)])
+same = np.testing.assert_array_equal
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        RGB.astype(np.int64),
+        RGB.astype(np.float32),
+        RGB / 255,
+        RGB / 127.5 - 1,
+        RGB / 255 - 0.5,
+        RGB * 16.0,
+        (RGB / 255).astype(np.float16),
+        (RGB * np.uint16(257)).astype(">u2"),
+        (RGB.astype(int) - 128).astype(np.int8),
+        RGB.transpose(2, 0, 1)[None] / 255,
+        np.asfortranarray(RGB),
+        np.dstack([RGB, RGB[..., 0]]),
+    ],
+)
+def test_arrays_as_people_save_them(tmp_path, array):
+    np.save(tmp_path / "a.npy", array)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.npy"), RGB, strict=True)
+
+
+@pytest.mark.parametrize("type", [torch.float32, torch.float16, torch.bfloat16])
+def test_tensors(type):
+    tensor = (torch.tensor(RGB).permute(2, 0, 1) / 255).to(type).requires_grad_()
+    np.testing.assert_array_equal(read_image(tensor), RGB, strict=True)
+
+
+@given(st.integers(0, 200), st.integers(20, 55), st.sampled_from([(0, 1), (-1, 1), (0, 255)]))
+def test_the_scale_is_found_however_dark_or_bright(darkest, contrast, scale):
+    pixels = (darkest + RGB / 255 * contrast).astype(np.uint8)
+    same(read_image(np.float32(scale[0] + pixels / 255 * (scale[1] - scale[0]))), pixels)
+
+
+@pytest.mark.parametrize("depth", [10, 12, 14, 16])
+def test_deep_values_keep_their_high_bits(depth):
+    deep = RGB.astype(np.uint16) << depth - 8
+    same(
+        read_image(deep + np.random.default_rng(0).integers(2 ** (depth - 8), size=RGB.shape)), RGB
+    )
+
+
+@pytest.mark.parametrize("stray", [256, 270, -3, 40_000])
+@pytest.mark.parametrize("factor", [1, 16, 1 / 255])
+def test_a_value_that_was_not_clipped_changes_nothing_else(stray, factor):
+    values = RGB.astype(int)
+    values[0, 0, 0] = stray
+    same(read_image(values * factor), values.clip(0, 255))
+
+
+def test_an_attack_finer_than_a_level_is_kept(tmp_path):
+    levels = (RGB + np.where(RGB % 2, 0.4, -0.4)).clip(0, 255)
+    for values in (levels, levels / 255, levels / 127.5 - 1):
+        np.testing.assert_allclose(read_image(values), levels, atol=1e-3)
+    np.save(tmp_path / "a.npy", levels)
+    np.testing.assert_array_equal(read_pixels(tmp_path / "a.npy"), RGB, strict=True)
+
+
+def test_a_batch_has_one_scale():
+    levels = np.stack([RGB * 0.99, 200 + RGB / 10])
+    np.testing.assert_allclose(list(read_images(levels / 127.5 - 1)), levels, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        TILES,
+        TILES.transpose(0, 3, 1, 2) / 255,
+        TILES.reshape(7, 10, 32, 32, 3),
+        TILES.transpose(0, 3, 1, 2).reshape(70, 3072),
+        TILES.reshape(70, 3072) / 255,
+    ],
+)
+def test_batches(array):
+    same(list(read_images(array)), TILES)
+
+
+def test_grey_batches_and_a_picture_as_wide_as_a_flat_row():
+    same(np.array(list(read_images(TILES[..., 0])))[..., 1], TILES[..., 0])
+    wide = np.array(Image.fromarray(CAT[..., 0]).resize((3072, 100)))
+    same(read_image(wide)[..., 0], wide)
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        ((RGB - 120.0) / 58, "normalisation"),
+        (RGB / 50, "normalisation"),
+        (RGB * np.nan, "no range of pixels"),
+        (np.stack([RGB, RGB]), "several"),
+        (TILES[:4, ..., 0], "ambiguous"),
+        (TILES[:2, ..., 0], "ambiguous"),
+        (np.zeros((40, 40, 31)), "ambiguous"),
+        (np.zeros((0, 5, 3)), "not an image"),
+        (np.arange(10), "not an image"),
+        (RGB.astype(str), "integers or floats"),
+    ],
+)
+def test_arrays_that_are_not_one_image(array, cause):
+    with pytest.raises(UserError, match=cause):
+        read_image(array)
