@@ -1,6 +1,8 @@
 """The trained detector: pixels in, a verdict out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -8,10 +10,16 @@ from scipy.special import expit, softmax
 from attack_attribution.fingerprint import tiles
 from attack_attribution.fingerprint.features import describe_image
 from attack_attribution.fingerprint.network import Network
+from attack_attribution.images.reading import to_bytes
 from attack_attribution.scanning import estimates, pooling
 from attack_attribution.scanning.verdict import UNKNOWN, Verdict
+from forensic_core import model_file
+from forensic_core.errors import UserError, parameter
 from forensic_core.estimator import Method
 
+SHIPPED = Path(__file__).with_name("scanner.safetensors")
+#: The default share of false alarms, and the range that is allowed.
+FPR, LOWEST_FPR, HIGHEST_FPR = 0.01, 0.001, 0.5
 #: A family or victim less likely than this is called unknown.
 NAMING_CONFIDENCE = 0.5
 #: A flat image's values span at most this many grey levels in each channel.
@@ -36,12 +44,19 @@ class Scanner(Method):
     #: The probability from which an image is called adversarial.
     threshold: float
 
-    def scan(self, pixels: np.ndarray) -> Verdict:
-        """The verdict on (H, W, 3) uint8 pixels."""
-        return self.examine(pixels)[0]
+    def scan(self, pixels: np.ndarray, fpr: float = FPR) -> Verdict:
+        """The verdict on (H, W, 3) grey levels."""
+        return self.examine(pixels, fpr)[0]
 
-    def examine(self, pixels: np.ndarray) -> tuple[Verdict, np.ndarray | None]:
+    def examine_all(
+        self, images: Sequence[np.ndarray], fpr: float = FPR
+    ) -> list[tuple[Verdict, np.ndarray | None]]:
+        return [self.examine(pixels, fpr) for pixels in images]
+
+    def examine(self, pixels: np.ndarray, fpr: float = FPR) -> tuple[Verdict, np.ndarray | None]:
         """The verdict, and the (rows, columns) probability of an attack in each tile."""
+        check_fpr(fpr)
+        pixels = to_bytes(pixels)
         if min(pixels.shape[:2]) < tiles.SMALLEST:
             return Verdict("inconclusive", reason=TOO_SMALL), None
         if np.max(pixels.max(axis=0).max(axis=0) - pixels.min(axis=0).min(axis=0)) <= FLAT_RANGE:
@@ -67,6 +82,17 @@ class Scanner(Method):
 
     def _name(self, head: str, shares: np.ndarray) -> str:
         return self.names[head][shares.argmax()] if shares.max() >= NAMING_CONFIDENCE else UNKNOWN
+
+
+def load(path: Path = SHIPPED) -> Scanner:
+    return model_file.load(path, Scanner)
+
+
+def check_fpr(fpr: float) -> None:
+    if not LOWEST_FPR <= fpr <= HIGHEST_FPR:
+        raise UserError(
+            f"{parameter('fpr')} must be a fraction from {LOWEST_FPR} to {HIGHEST_FPR}, not {fpr}."
+        )
 
 
 def _with_estimates(verdict: Verdict, shares: dict[str, np.ndarray]) -> Verdict:

@@ -24,3 +24,5 @@ class Verdict:
     intervals: dict[str, tuple[float, float] | None] | None = None
     #: Why the verdict is `inconclusive`.
     reason: str | None = None
+    #: The smallest epsilon that would be caught nine times in ten in an image like this one.
+    limit: float | None = None
