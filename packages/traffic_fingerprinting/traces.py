@@ -1,8 +1,8 @@
 """Traces as flat arrays with offsets. Positive sizes are outgoing (client to server)."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,15 +22,39 @@ class Trace(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TraceSet:
-    """Many traces. Trace i is `sizes[offsets[i]:offsets[i + 1]]`, and may be empty."""
+    """Many traces. Trace i is `sizes[offsets[i]:offsets[i + 1]]`, and may be empty.
 
-    sizes: np.ndarray  # (packets,) int32, in bytes, or +-1 for cells
-    times: np.ndarray | None  # (packets,) float64, seconds from each trace's first packet
-    offsets: np.ndarray  # (n + 1,) int64
+    A number indexes one `Trace`. A slice, a mask or a list of numbers gives a `TraceSet`, so
+    scikit-learn's splitters and searches can take one in place of an array.
+
+    Attributes:
+        sizes: (packets,) int32, in bytes, or +-1 for cells.
+        times: (packets,) float64 seconds from each trace's first packet, or None.
+        offsets: (n + 1,) int64.
+        unit: What the sizes measure.
+        labels: (n,) str: the site, UNMONITORED, or "" where it is unknown or there are several.
+        names: (n,) str: where each trace came from.
+        resolution: Sizes are the middles of bins this many bytes wide.
+        groups: (n,) str: the site of an unmonitored trace, or "". Splits never divide a group.
+        splits: (n,) str: "train" or "test" where the data came divided, or "".
+        tabs: (n, k) str: the sites of each trace that holds several loads, padded with "".
+    """
+
+    sizes: np.ndarray
+    times: np.ndarray | None
+    offsets: np.ndarray
     unit: Unit
-    labels: np.ndarray  # (n,) str: the site, UNMONITORED, or "" where unknown
-    names: np.ndarray  # (n,) str: where each trace came from
-    resolution: int = 1  # sizes are the middles of bins this many bytes wide
+    labels: np.ndarray
+    names: np.ndarray
+    resolution: int = 1
+    groups: np.ndarray = field(default_factory=lambda: np.empty(0, str))
+    splits: np.ndarray = field(default_factory=lambda: np.empty(0, str))
+    tabs: np.ndarray = field(default_factory=lambda: np.empty((0, 0), str))
+
+    def __post_init__(self) -> None:
+        for name in ("groups", "splits", "tabs"):
+            if not len(column := getattr(self, name)):
+                object.__setattr__(self, name, np.zeros((len(self), *column.shape[1:]), str))
 
     @classmethod
     def from_traces(
@@ -71,6 +95,7 @@ class TraceSet:
                     f"{filled[0].names[0]} holds {filled[0].kind} but {part.names[0]} holds "
                     f"{part.kind}. Keep one kind of trace in a set."
                 )
+        width = max(part.tabs.shape[1] for part in sets)
         return cls(
             sizes=_join([part.sizes for part in sets], np.int32),
             times=_join_times([Trace(part.sizes, part.times) for part in sets]),
@@ -79,18 +104,44 @@ class TraceSet:
             labels=np.concatenate([part.labels for part in sets]),
             names=np.concatenate([part.names for part in sets]),
             resolution=filled[0].resolution,
+            groups=np.concatenate([part.groups for part in sets]),
+            splits=np.concatenate([part.splits for part in sets]),
+            tabs=np.concatenate([_widened(part.tabs, width) for part in sets]),
         )
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, index: int) -> Trace:
+    @overload
+    def __getitem__(self, index: int | np.integer) -> Trace: ...
+
+    @overload
+    def __getitem__(self, index: slice | list[int] | np.ndarray | tuple[Any, ...]) -> Self: ...
+
+    def __getitem__(self, index: Any) -> Trace | Self:
+        if isinstance(index, tuple) and index[1:] == (...,):  # as scikit-learn indexes rows
+            index = index[0]
+        if not isinstance(index, int | np.integer):
+            return self.take(np.arange(len(self))[index] if isinstance(index, slice) else index)
         index = range(len(self))[index]
         span = slice(self.offsets[index], self.offsets[index + 1])
         return Trace(self.sizes[span], None if self.times is None else self.times[span])
 
     def __iter__(self) -> Iterator[Trace]:
         return (self[index] for index in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<TraceSet of {len(self):,} traces: {self.kind}>"
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self),)
+
+    @property
+    def label_sets(self) -> list[tuple[str, ...]]:
+        """All the sites of each trace: one, several, or none where they are unknown."""
+        rows = zip(self.labels.tolist(), self.tabs.tolist(), strict=True)
+        return [(label,) if label else tuple(filter(None, tabs)) for label, tabs in rows]
 
     @property
     def lengths(self) -> np.ndarray:
@@ -125,7 +176,15 @@ class TraceSet:
             offsets=_offsets(self.lengths[rows]),
             labels=self.labels[rows],
             names=self.names[rows],
+            groups=self.groups[rows],
+            splits=self.splits[rows],
+            tabs=self.tabs[rows],
         )
+
+    def with_packets(self, traces: Iterable[Trace]) -> Self:
+        """The same visits with other packets: one trace for each, in order."""
+        new = self.from_traces(traces, labels=self.labels, names=self.names)
+        return replace(self, sizes=new.sizes, times=new.times, offsets=new.offsets)
 
     def labelled(self, labels: ArrayLike) -> Self:
         return replace(self, labels=np.asarray(labels, dtype=str))
@@ -175,6 +234,11 @@ def _join_times(traces: Sequence[Trace]) -> np.ndarray | None:
     if times and len(times) < len(filled):
         raise UserError("Some traces have times and some have none. Keep one kind in a set.")
     return _join(times, np.float64) if times else None
+
+
+def _widened(tabs: np.ndarray, width: int) -> np.ndarray:
+    missing = width - tabs.shape[1]
+    return np.hstack([tabs, np.zeros((len(tabs), missing), str)]) if missing else tabs
 
 
 def _offsets(lengths: ArrayLike) -> np.ndarray:

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from page_loads import packets_of, page_loads
+from sklearn.model_selection import train_test_split
 
 from forensic_core.errors import UserError
 from traffic_fingerprinting import symbols
@@ -60,3 +63,21 @@ def test_binning_is_what_zhuos_letters_keep(sizes):
     )
     assert (np.sign(binned.sizes) == np.sign(sizes)).all()
     assert (binned.binned(10).sizes == binned.sizes).all()
+
+
+def test_scikit_learn_can_index_a_set():
+    traces = page_loads()
+    traces = replace(traces, groups=traces.names, tabs=traces.names[:, None])
+    train, test, _, labels = train_test_split(traces, traces.labels, random_state=0)
+    assert (len(train), test.labels.tolist()) == (18, labels.tolist())
+    assert test.groups.tolist() == test.tabs[:, 0].tolist() == test.names.tolist()
+    assert packets_of(traces[:2]) == packets_of(traces[[0, 1]]) == packets_of(traces)[:2]
+    assert traces[np.int64(-1)].sizes.tolist() == packets_of(traces)[-1]
+
+
+def test_columns_survive_joining_and_new_packets():
+    several = replace(packed([[1]]), tabs=np.array([["a", "b"]]), splits=np.array(["test"]))
+    joined = TraceSet.concatenate([packed([[2], [3]], labels=["a", ""]), several])
+    joined = joined.with_packets(Trace(-sizes) for sizes, _ in joined)
+    assert (joined.label_sets, packets_of(joined)) == ([("a",), (), ("a", "b")], [[-2], [-3], [-1]])
+    assert joined.splits.tolist() == ["", "", "test"]
