@@ -1,5 +1,6 @@
-"""The options of every command that reads captures."""
+"""The options of every command that reads captures and trace files, or writes traces."""
 
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def _option(name: str, metavar: str | None, help: str, **limits: Any) -> Any:
-    return typer.Option(name, metavar=metavar, help=help, rich_help_panel="Captures", **limits)
+    return typer.Option(name, metavar=metavar, help=help, rich_help_panel="Reading", **limits)
 
 
 Clients = Annotated[
@@ -31,17 +32,52 @@ Split = Annotated[
     float | None,
     _option("--split", "SECONDS", "Start a new visit after each silence longer than this."),
 ]
+Columns = Annotated[
+    list[str] | None,
+    _option(
+        "--column",
+        "NAME=ROLE",
+        "What a table's column holds, by its name or its place from 1: pkt=size, 1=time_ms, "
+        "delta=gap, flag=outgoing, id=ignore. May be repeated.",
+    ),
+]
+
+
+class TraceFormat(StrEnum):
+    wang = "wang"
+    wflib = "wflib"
+    maybenot = "maybenot"
+
+
+To = Annotated[
+    TraceFormat | None,
+    typer.Option(
+        "--to",
+        case_sensitive=False,
+        help="wang (the default) or maybenot: a text file for each trace. wflib: one npz file, "
+        "and the default for an output that is named so.",
+    ),
+]
 
 
 def make_reader(
-    client: Clients, host: Hosts, port: Ports, retransmissions: bool, split: Split
+    client: Clients,
+    host: Hosts,
+    port: Ports,
+    retransmissions: bool,
+    split: Split,
+    column: Columns = None,
 ) -> "CaptureReader":
     from traffic_fingerprinting.capture.reading import CaptureReader
 
+    statements = [text.rpartition("=") for text in column or ()]
+    if not all(name.strip() for name, _, _ in statements):
+        raise typer.BadParameter("Give NAME=ROLE, such as pkt=size.", param_hint="--column")
     return CaptureReader(
         clients=client or (),
         hosts=host or (),
         ports=port or (),
         retransmissions=retransmissions,
         split=split,
+        columns={name.strip(): role.strip() for name, _, role in statements},
     )

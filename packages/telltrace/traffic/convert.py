@@ -9,33 +9,38 @@ from telltrace.output import (
     ClusterOption,
     Format,
     FormatOption,
-    OutputFolder,
     Row,
     noting,
     print_rows,
 )
 from telltrace.traffic.capture_options import (
     Clients,
+    Columns,
     Hosts,
     Ports,
     Retransmissions,
     Split,
+    To,
     make_reader,
 )
 
 
 def convert(
-    captures: Annotated[list[Path], typer.Argument(help="pcap or pcapng files, or folders.")],
-    output: OutputFolder,
+    paths: Annotated[list[Path], typer.Argument(help="Captures, trace files, or folders.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT", help="A folder, or an npz file.")
+    ],
+    to: To = None,
     client: Clients = None,
     host: Hosts = None,
     port: Ports = None,
     retransmissions: Retransmissions = False,
     split: Split = None,
+    column: Columns = None,
     format: FormatOption = Format.table,
     cluster: ClusterOption = None,
 ) -> None:
-    """Turn captures into Wang text: seconds, a tab, and payload bytes, positive when outgoing."""
+    """Write captures or traces as Wang text, Maybenot logs or WFlib's npz."""
     from forensic_core import fanout
     from traffic_fingerprinting.capture.convert import convert
 
@@ -43,7 +48,8 @@ def convert(
         first, *rest = row["traces"]
         return {**row, "traces": f"{first} and {len(rest)} more" if rest else first}
 
+    reader = make_reader(client, host, port, retransmissions, split, column)
     with fanout.cluster(cluster):
-        rows = convert(captures, output, make_reader(client, host, port, retransmissions, split))
+        rows = convert(paths, output, reader, to)
         failures = print_rows(noting(rows), format, ["path", "packets", "traces"], summarise)
     raise typer.Exit(1 if failures else 0)

@@ -3,3 +3,7 @@
 `records` walks the file, `headers` and `rare` decode its frames, `packets` keeps those that
 matter, `client` gives them a direction, and `reading` joins these steps. `convert` writes files.
 """
+
+from traffic_fingerprinting.capture.reading import Capture, CaptureReader, NoPayload, Opened
+
+__all__ = ["Capture", "CaptureReader", "NoPayload", "Opened"]

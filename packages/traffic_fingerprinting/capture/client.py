@@ -1,10 +1,12 @@
 """Which end of a capture is the client, and so which way each flow goes."""
 
 from collections.abc import Collection
+from ipaddress import ip_address
 
 import numpy as np
 
-from forensic_core.errors import UserError
+from forensic_core import progress
+from forensic_core.errors import UserError, parameter
 from traffic_fingerprinting.capture import headers
 from traffic_fingerprinting.capture.headers import (
     PROTOCOL,
@@ -16,7 +18,11 @@ from traffic_fingerprinting.capture.headers import (
 )
 from traffic_fingerprinting.capture.packets import Packets, address_name, is_among, number_routes
 
-_PORT_RANGES = [1024, 32768]  # well-known, registered, ephemeral: the higher one is the client's
+_WELL_KNOWN, _EPHEMERAL = 1024, 32768
+# Where tunnels and proxies listen by default.
+_TUNNEL_PORTS = [1080, 1194, 1701, 1723, 3128, 4433, 4500, 8080, 8388, 8443, 9001, 9050, 51820]
+_LOPSIDED = 2  # times as many bytes one way as the other
+_NEVER = 2**62
 _LISTED = 8
 
 
@@ -27,8 +33,10 @@ def directions(packets: Packets, clients: Collection[str], ports: Collection[int
     """
     routes = packets.routes
     volumes = np.bincount(packets.flows, packets.payloads, len(routes))
-    reverse = _reverse_flows(routes)
-    roles = _roles(packets, reverse, ports)
+    reverse = reverse_flows(routes)
+    roles = _roles(packets, volumes, reverse, ports)
+    if not clients and not roles[volumes > 0].any():
+        roles = _portless_roles(routes, volumes, reverse)
     clients = clients or _infer_clients(routes, volumes, reverse, roles)
     sends, receives = is_among(routes[:, SOURCE], clients), is_among(routes[:, TARGET], clients)
     if not volumes[sends | receives].any():
@@ -38,7 +46,8 @@ def directions(packets: Packets, clients: Collection[str], ports: Collection[int
     if (unclear := routes[local & (roles == 0) & (volumes > 0)]).size:
         raise UserError(
             f"Ports {unclear[0, SOURCE_PORT]} and {unclear[0, TARGET_PORT]} are both on the "
-            "client's machine, and no handshake shows which is the server's. Name it with --port."
+            "client's machine, and no handshake shows which is the server's. "
+            f"Name it with {parameter('ports')}."
         )
     return np.where(local, roles, sends.astype(int) - receives).astype(np.int8)
 
@@ -48,29 +57,96 @@ def count_servers(routes: np.ndarray, signs: np.ndarray) -> int:
     return len(np.unique(routes[signs < 0, SOURCE], axis=0))
 
 
-def _reverse_flows(routes: np.ndarray) -> np.ndarray:
+def reverse_flows(routes: np.ndarray) -> np.ndarray:
     """The number of each flow's opposite, or `len(routes)` where the capture has none."""
     mirrored = routes[:, [2, 3, 0, 1, TARGET_PORT, SOURCE_PORT, PROTOCOL, SOURCE_MAC]]
     numbers, _ = number_routes(np.ascontiguousarray(np.vstack([routes, mirrored])))
     return np.minimum(numbers[len(routes) :], len(routes))
 
 
-def _roles(packets: Packets, reverse: np.ndarray, ports: Collection[int]) -> np.ndarray:
-    """1 for a flow from its connection's client, -1 for one to it, 0 where nothing tells."""
-    count = len(reverse)
-    rows = np.flatnonzero(packets.kinds)
-    shows = np.zeros((headers.OTHER, count + 1), int)
-    shows[packets.kinds[rows], packets.flows[rows]] = 1
-    # Both ends of a QUIC connection send Initial packets, the client first.
-    shows[headers.QUIC_INITIAL, :count] &= np.arange(count) < reverse
-    opens = shows[headers.OPENING] - shows[headers.ACCEPTING] + shows[headers.QUIC_INITIAL]
+def _roles(
+    packets: Packets, volumes: np.ndarray, reverse: np.ndarray, ports: Collection[int]
+) -> np.ndarray:
+    """1 for a flow from its connection's client, -1 for one to it, 0 where that is in doubt.
+
+    TCP's handshake settles it, and so does a stated port. Lesser clues are weighed, and the
+    balance of bytes, which an upload reverses, counts only beside another.
+    """
     ends = packets.routes[:, [SOURCE_PORT, TARGET_PORT]]
+    firsts = _first_packets(packets)
+    opens = (firsts[headers.OPENING] < _NEVER).astype(int) - (firsts[headers.ACCEPTING] < _NEVER)
+    ranks = np.select(
+        [ends < _WELL_KNOWN, np.isin(ends, _TUNNEL_PORTS), ends < _EPHEMERAL], [0, 1, 2], 3
+    )
+    by_port = np.sign(ranks @ [1, -1]) * np.where(ranks.min(axis=1) == 0, 3, 1)
+    by_handshake = _handshake_weights(firsts, reverse)
+    has_clue = (by_port != 0) | (by_handshake != 0)
     clues = [
-        opens[:count] - opens[reverse],
+        opens[:-1] - opens[reverse],
         np.isin(ends, list(ports)) @ [-1, 1],
-        np.digitize(ends, _PORT_RANGES) @ [1, -1],
+        (by_port + by_handshake + _by_balance(volumes, reverse)) * has_clue,
     ]
     return np.sign(np.select([clue != 0 for clue in clues], clues))
+
+
+def _first_packets(packets: Packets) -> np.ndarray:
+    """(kinds, flows + 1) each flow's first packet of each kind but DATA, or _NEVER.
+
+    The row of DATA has each flow's very first packet. The last column is for a missing flow.
+    """
+    firsts = np.full((headers.OTHER, len(packets.routes) + 1), _NEVER)
+    rows = np.flatnonzero(packets.kinds)
+    np.minimum.at(firsts, (packets.kinds[rows], packets.flows[rows]), rows)
+    # Flows are numbered as they appear.
+    firsts[headers.DATA, :-1] = np.searchsorted(
+        np.maximum.accumulate(packets.flows), np.arange(len(packets.routes))
+    )
+    return firsts
+
+
+def _handshake_weights(firsts: np.ndarray, reverse: np.ndarray) -> np.ndarray:
+    """How strongly a handshake over UDP marks each flow as the client's (or, below 0, not).
+
+    A capture may start after the client's first QUIC Initial, and either end of a tunnel may
+    renew its keys. So one weighs more where it opens the connection's packets.
+    """
+    mine, theirs = firsts[:, :-1], firsts[:, reverse]
+    start = np.minimum(mine[headers.DATA], theirs[headers.DATA])
+    greets = np.minimum(mine[headers.GREETING], theirs[headers.REPLY])
+    greeted = np.minimum(theirs[headers.GREETING], mine[headers.REPLY])
+    tunnel = np.sign(greeted - greets) * np.where(np.minimum(greets, greeted) == start, 3, 1)
+    asks, asked = mine[headers.QUIC_INITIAL], theirs[headers.QUIC_INITIAL]
+    is_whole = (np.minimum(asks, asked) == start) & (np.maximum(asks, asked) < _NEVER)
+    return np.where(tunnel != 0, tunnel, np.sign(asked - asks) * np.where(is_whole, 2, 1))
+
+
+def _by_balance(volumes: np.ndarray, reverse: np.ndarray) -> np.ndarray:
+    """1 for a flow that is answered with far more bytes, as a request is, and -1 for the answer."""
+    answers = np.append(volumes, 0)[reverse]
+    lopsided = (answers > _LOPSIDED * volumes).astype(int) - (volumes > _LOPSIDED * answers)
+    return lopsided * ((volumes > 0) & (answers > 0))
+
+
+def _portless_roles(routes: np.ndarray, volumes: np.ndarray, reverse: np.ndarray) -> np.ndarray:
+    """Without ports, the busiest pair's client must receive most, and be private or start it."""
+    roles = np.zeros(len(routes), int)
+    answer = volumes.argmax()
+    if (
+        routes[answer, [SOURCE_PORT, TARGET_PORT]].any()
+        or _by_balance(volumes, reverse)[answer] >= 0
+    ):
+        return roles
+    request = reverse[answer]
+    near, far = (ip_address(address_name(routes[request, end])) for end in (SOURCE, TARGET))
+    by_address = near.is_global != far.is_global
+    if far.is_global if by_address else request < answer:
+        reason = "has the private address" if by_address else "sends first"
+        progress.note(
+            f"No port or handshake shows the client. It is taken to be {near}, which {reason} "
+            f"and receives the most. If not, name it with {parameter('clients')}."
+        )
+        roles[[request, answer]] = 1, -1
+    return roles
 
 
 def _infer_clients(
@@ -90,7 +166,9 @@ def _infer_clients(
     if (candidates == candidates[0]).all():  # a machine talking to itself
         return [address_name(candidates[0])]
     found = _list(candidates, np.concatenate([volumes[listed], volumes[unclear]]))
-    raise UserError(f"The client is ambiguous. Name it with --client; the candidates: {found}.")
+    raise UserError(
+        f"The client is ambiguous. Name it with {parameter('clients')}; the candidates: {found}."
+    )
 
 
 def _is_dual_stack(routes: np.ndarray, names: list[str]) -> bool:

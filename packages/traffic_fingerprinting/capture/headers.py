@@ -4,13 +4,27 @@ import numpy as np
 from numba import njit
 
 ETHERNET, RAW_IP = 1, 101
+SLL, SLL2 = 113, 276
 TCP, UDP = 6, 17
+TUNNELS = (4, 41, 47, 50)  # IP in IP, 6in4, GRE and ESP, which have no ports
 
-# What a frame turned out to be.
-DATA, OPENING, ACCEPTING, QUIC_INITIAL = range(4)  # TCP or UDP; the middle two are SYN, SYN-ACK
-OTHER, CLIPPED, RARE = range(4, 7)  # not TCP or UDP; headers not all captured; left to dpkt
+# What a frame turned out to be. The kinds before OTHER are kept.
+DATA, OPENING, ACCEPTING = range(3)  # the last two are TCP's SYN and SYN-ACK
+GREETING, REPLY = range(3, 5)  # the initiator's and the responder's part in a handshake over UDP
+QUIC_INITIAL = 5  # which both ends send, the client first
+OTHER, FRAGMENT, NOT_IP = range(6, 9)  # another protocol; a fragment after the first
+MALFORMED, CLIPPED, RARE = range(9, 12)  # CLIPPED lacks part of its headers; RARE is left to dpkt
 
-SEGMENT = np.dtype([("time", "i8"), ("payload", "i4"), ("sequence", "u4"), ("kind", "i8")])
+SEGMENT = np.dtype(
+    [
+        ("time", "i8"),
+        ("payload", "i4"),
+        ("sequence", "u4"),  # outside TCP, a digest by which a second sighting is known
+        ("datagram", "u4"),  # IP's identification
+        ("extent", "i4"),  # of a first or last fragment: the datagram's bytes up to its end
+        ("kind", "i8"),
+    ]
+)
 
 # Columns of a route. An address is two words, with IPv4 mapped into IPv6.
 SOURCE, TARGET = slice(0, 2), slice(2, 4)
@@ -21,11 +35,14 @@ _VLAN_TYPES = (0x8100, 0x88A8, 0x9100)
 _RARE_TYPES = (0x8847, 0x8848, 0x8864)  # MPLS and PPPoE
 _FRAGMENT, _AUTHENTICATION = 44, 51
 _EXTENSIONS = (0, 43, _FRAGMENT, _AUTHENTICATION, 60)
+_SENT_HERE = 4  # a cooked capture's packet type
+_IKE_PORT, _IKE_NAT_PORT = 500, 4500
+_DIGESTED = 24  # bytes of payload
 _QUIC_INITIALS = (0xC_00000001, 0xD_6B3343CF)  # packet type and version, for QUIC 1 and 2
 
 
 def decode(data: np.ndarray, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each record's SEGMENT (n,) and route (n, 8), which mean nothing from kind OTHER up."""
+    """Each record's SEGMENT (n,) and route (n, 8), which mean nothing from kind NOT_IP up."""
     segments, routes = np.zeros(len(records), SEGMENT), np.zeros((len(records), 8), np.int64)
     _decode(data, records, segments, routes)
     return segments, routes
@@ -44,11 +61,10 @@ def _decode(
         frame = data[record.start : record.end]
         kind, at = _link(frame, record.link)
         if kind == DATA:
-            kind, at, end = _ip(frame, at, record.length, routes[i])
+            kind, at, end = _ip(frame, at, record.length, routes[i], segment)
             if kind == DATA:
                 kind = _transport(frame, at, end, routes[i], segment)
-            if record.link == ETHERNET:
-                routes[i, SOURCE_MAC] = _number(frame, 6, 6)
+            routes[i, SOURCE_MAC] = _card(frame, record.link)
         segment.kind, segment.time = kind, record.time
 
 
@@ -69,9 +85,9 @@ def _link(frame: np.ndarray, link: int) -> tuple[int, int]:
         return DATA, 4
     if link == ETHERNET:
         type_at, at = 12, 14
-    elif link == 113:  # SLL
+    elif link == SLL:
         type_at, at = 14, 16
-    elif link == 276:  # SLL2
+    elif link == SLL2:
         type_at, at = 0, 20
     else:
         return RARE, 0
@@ -81,24 +97,40 @@ def _link(frame: np.ndarray, link: int) -> tuple[int, int]:
             return DATA, at
         if ether_type not in _VLAN_TYPES:
             is_rare = link == ETHERNET and (ether_type in _RARE_TYPES or ether_type <= 1500)
-            return RARE if is_rare else OTHER, 0
+            return RARE if is_rare else NOT_IP, 0
         type_at, at = at + 2, at + 4
     return CLIPPED, 0
 
 
 @_kernel
-def _ip(frame: np.ndarray, at: int, wire_length: int, route: np.ndarray) -> tuple[int, int, int]:
+def _card(frame: np.ndarray, link: int) -> int:
+    """What sent a whole frame: a MAC address, 1 for the capturing machine, or 0 if unknown."""
+    if link == ETHERNET:
+        return _number(frame, 6, 6)
+    if link == SLL:
+        return 1 if frame[1] == _SENT_HERE else _number(frame, 6, 6)
+    if link == SLL2:
+        return 1 if frame[10] == _SENT_HERE else _number(frame, 12, 6)
+    return 0
+
+
+@_kernel
+def _ip(
+    frame: np.ndarray, at: int, wire_length: int, route: np.ndarray, segment: np.recarray
+) -> tuple[int, int, int]:
     """The kind so far, and where the transport header starts and its payload ends."""
     if at + 20 > len(frame):
         return CLIPPED, 0, 0
-    version = frame[at] >> 4
+    version, offset, more = frame[at] >> 4, 0, 0
     if version == 4:
         header, length = 4 * _number(frame, at, 1) & 60, _number(frame, at + 2, 2)
-        if header < 20 or _number(frame, at + 6, 2) & 0x1FFF:  # a later fragment has no ports
-            return OTHER, 0, 0
+        if header < 20:
+            return MALFORMED, 0, 0
         route[1] = 0xFFFF << 32 | _number(frame, at + 12, 4)
         route[3] = 0xFFFF << 32 | _number(frame, at + 16, 4)
         protocol, end = _number(frame, at + 9, 1), at + length
+        segment.datagram, flags = _number(frame, at + 4, 2), _number(frame, at + 6, 2)
+        offset, more = 8 * (flags & 0x1FFF), flags >> 13 & 1
     elif version == 6:
         if at + 40 > len(frame):
             return CLIPPED, 0, 0
@@ -107,44 +139,79 @@ def _ip(frame: np.ndarray, at: int, wire_length: int, route: np.ndarray) -> tupl
             route[word] = _number(frame, at + 8 + 8 * word, 8)
         protocol, end = _number(frame, at + 6, 1), at + 40 + length
     else:
-        return OTHER, 0, 0
-    at += header
-    while protocol in _EXTENSIONS:
-        if at + 4 > len(frame):
+        return NOT_IP, 0, 0
+    at = data_at = at + header
+    while protocol in _EXTENSIONS and not offset:
+        if at + 8 > len(frame):
             return CLIPPED, 0, 0
         size = _number(frame, at + 1, 1)
-        if protocol == _FRAGMENT and _number(frame, at + 2, 2) >> 3:
-            return OTHER, 0, 0
+        if protocol == _FRAGMENT:
+            segment.datagram, flags = _number(frame, at + 4, 4), _number(frame, at + 2, 2)
+            offset, more, size, data_at = flags & 0xFFF8, flags & 1, 0, at + 8
         size = 4 * size + 8 if protocol == _AUTHENTICATION else 8 * size + 8
         protocol, at = _number(frame, at, 1), at + size
     route[PROTOCOL] = protocol
+    if (offset > 0) != (more > 0):
+        segment.extent = offset + end - data_at
     # Segmentation offload leaves the length at 0.
-    return DATA, at, end if length else min(wire_length, 2**30)
+    return FRAGMENT if offset else DATA, at, end if length else min(wire_length, 2**30)
 
 
 @_kernel
 def _transport(
     frame: np.ndarray, at: int, end: int, route: np.ndarray, segment: np.recarray
 ) -> int:
-    if route[PROTOCOL] not in (TCP, UDP):
-        return OTHER
-    if at + (14 if route[PROTOCOL] == TCP else 6) > len(frame):
-        return CLIPPED
-    route[SOURCE_PORT], route[TARGET_PORT] = _number(frame, at, 2), _number(frame, at + 2, 2)
-    kind = DATA
-    if route[PROTOCOL] == TCP:
+    protocol, kind = route[PROTOCOL], DATA
+    if protocol in (TCP, UDP):
+        if at + (14 if protocol == TCP else 6) > len(frame):
+            return CLIPPED
+        route[SOURCE_PORT], route[TARGET_PORT] = _number(frame, at, 2), _number(frame, at + 2, 2)
+    if protocol == TCP:
         header, flags = 4 * (_number(frame, at + 12, 1) >> 4), frame[at + 13]
         if header < 20:
-            return OTHER
+            return MALFORMED
         if flags & 0x02:
             kind = ACCEPTING if flags & 0x10 else OPENING
         payload = end - at - header
         segment.sequence = _number(frame, at + 4, 4)
-    else:
+    elif protocol == UDP:
         # UDP's own length covers all the fragments of a datagram.
         payload = (_number(frame, at + 4, 2) or end - at) - 8
-        if payload >= 1200 and at + 13 <= len(frame):
-            type_and_version = _number(frame, at + 8, 1) >> 4 << 32 | _number(frame, at + 9, 4)
-            kind = QUIC_INITIAL if type_and_version in _QUIC_INITIALS else DATA
+        kind = _handshake(frame, at + 8, payload, route)
+        segment.sequence = _digest(frame, at + 8, payload, segment.datagram)
+    elif protocol in TUNNELS:
+        payload = end - at
+        segment.sequence = _digest(frame, at, payload, segment.datagram)
+    else:
+        return OTHER
     segment.payload = payload
-    return kind if payload >= 0 else OTHER
+    return kind if payload >= 0 else MALFORMED
+
+
+@_kernel
+def _handshake(frame: np.ndarray, at: int, payload: int, route: np.ndarray) -> int:
+    """The kind of a UDP payload: part of a handshake of QUIC, WireGuard or IKEv2, or DATA."""
+    if at + 5 > len(frame):
+        return DATA
+    first = _number(frame, at, 4)
+    if payload >= 1200 and first >> 28 << 32 | _number(frame, at + 1, 4) in _QUIC_INITIALS:
+        return QUIC_INITIAL
+    if payload in (148, 92) and first == (1 if payload == 148 else 2) << 24:
+        return GREETING if payload == 148 else REPLY
+    ports = route[SOURCE_PORT], route[TARGET_PORT]
+    if _IKE_NAT_PORT in ports and first == 0:
+        at += 4
+    elif _IKE_PORT not in ports:
+        return DATA
+    if payload < 28 or at + 20 > len(frame) or frame[at + 17] != 0x20:
+        return DATA
+    return GREETING if frame[at + 19] & 0x08 else REPLY
+
+
+@_kernel
+def _digest(frame: np.ndarray, at: int, payload: int, datagram: int) -> int:
+    """Of what stays the same from one interface to the next, which checksums may not."""
+    digest = datagram ^ payload << 16
+    for word in range(at, min(at + min(payload, _DIGESTED), len(frame)) - 3, 4):
+        digest = (digest * 0x9E3779B1 + _number(frame, word, 4)) & 0xFFFFFFFF
+    return digest & 0xFFFFFFFF

@@ -1,45 +1,80 @@
-"""Rarer encapsulations, which dpkt peels: MPLS, PPPoE, LLC, PPP and unencrypted Wi-Fi."""
+"""Rarer encapsulations: MPLS, PPPoE, LLC and PPP, which dpkt peels, and unencrypted Wi-Fi."""
 
 import dpkt
 import numpy as np
 
 from traffic_fingerprinting.capture.headers import ETHERNET, RAW_IP
 
+_WIFI, _RADIOTAP = 105, 127
+_RETRY, _PROTECTED, _AGGREGATE = 0x08, 0x40, 0x80
+_SNAP, _IP_TYPES = b"\xaa\xaa\x03", (b"\x08\x00", b"\x86\xdd")
+
 
 def _ppp(frame: bytes) -> object:
     return dpkt.ppp.PPP(b"\xff\x03" + frame.removeprefix(b"\xff\x03"))  # the prefix is optional
 
 
-def _wifi(frame: bytes) -> object:
-    header = dpkt.ieee80211.IEEE80211(frame)
-    if header.type != dpkt.ieee80211.DATA_TYPE or header.wep:
-        return None
-    return dpkt.llc.LLC(frame[frame.index(b"\xaa\xaa\x03", 24) :])
+PARSERS = {ETHERNET: dpkt.ethernet.Ethernet, 9: _ppp, 50: _ppp}
+LINKS = {*PARSERS, _WIFI, _RADIOTAP}
 
 
-def _radiotap(frame: bytes) -> object:
-    return _wifi(frame[int.from_bytes(frame[2:4], "little") :])
+def peel(data: np.ndarray, records: np.ndarray, rare: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The records, with each `rare` one replaced by its IP packets, and any sender's MAC address.
+
+    An aggregated Wi-Fi frame gives several. One in which no IP is found stays as it is.
+    """
+    peeled, cards = [], []
+    latest: dict[bytes, bytes] = {}
+    for record, is_rare in zip(records.tolist(), rare, strict=True):
+        start, end, length, link, time = record
+        offsets, card = None, b""
+        if is_rare and link in (_WIFI, _RADIOTAP):
+            offsets, card = _wifi(data[start:end].tobytes(), length, link, latest)
+        elif is_rare and link in PARSERS:
+            frame = data[start:end].tobytes()
+            offsets, card = _ip_offsets(frame, link), frame[6:12] * (link == ETHERNET)
+        inner = [(min(start + at, end), end, length - at, RAW_IP, time) for at in offsets or ()]
+        peeled += [record] if offsets is None else inner
+        cards += [int.from_bytes(card)] * (len(peeled) - len(cards))
+    return np.array(peeled, records.dtype), np.array(cards, np.int64)
 
 
-PARSERS = {ETHERNET: dpkt.ethernet.Ethernet, 9: _ppp, 50: _ppp, 105: _wifi, 127: _radiotap}
-
-
-def peel(data: np.ndarray, records: np.ndarray) -> np.ndarray:
-    """The same records, narrowed to their IP packet wherever dpkt finds one."""
-    records = records.copy()
-    for i, (start, end, length, link, time) in enumerate(records.tolist()):
-        if (offset := _ip_offset(data[start:end].tobytes(), link)) >= 0:
-            records[i] = start + offset, end, length - offset, RAW_IP, time
-    return records
-
-
-def _ip_offset(frame: bytes, link: int) -> int:
+def _ip_offsets(frame: bytes, link: int) -> list[int] | None:
     try:
         layer = PARSERS[link](frame)
     except Exception:  # dpkt raises many kinds on a malformed frame
-        return -1
+        return None
     while isinstance(layer, dpkt.Packet):
         if isinstance(layer, dpkt.ip.IP | dpkt.ip6.IP6):
-            return frame.find(layer.pack_hdr())
+            return [at] if (at := frame.find(layer.pack_hdr())) >= 0 else None
         layer = layer.data
-    return -1
+    return None
+
+
+def _wifi(
+    frame: bytes, length: int, link: int, latest: dict[bytes, bytes]
+) -> tuple[list[int] | None, bytes]:
+    """Where an unencrypted data frame's IP packets start, and its transmitter.
+
+    A retry of its transmitter's `latest` frame gives no packet.
+    """
+    top = int.from_bytes(frame[2:4], "little") if link == _RADIOTAP else 0
+    header, snap = frame[top : top + 32], frame.find(_SNAP, top + 24)
+    if snap < 0 or header[0] & 0x0C != 0x08 or header[1] & _PROTECTED:
+        return None, b""
+    card, sequence = header[10:16], header[22:24]
+    is_repeat, latest[card] = header[1] & _RETRY and latest.get(card) == sequence, sequence
+    if is_repeat:
+        return [], card
+    quality = header[30:31] if header[1] & 3 == 3 else header[24:25]
+    if not (header[0] & 0x80 and int.from_bytes(quality) & _AGGREGATE):
+        return ([snap + 8] if frame[snap + 6 : snap + 8] in _IP_TYPES else None), card
+    offsets = []
+    while snap + 8 <= length:  # each subframe has two addresses and a length, and is padded
+        if snap + 8 > len(frame):  # the snaplen cut it off
+            return [*offsets, snap], card
+        if frame[snap + 6 : snap + 8] in _IP_TYPES:
+            offsets.append(snap + 8)
+        size = 14 + int.from_bytes(frame[snap - 2 : snap])
+        snap += size + -size % 4
+    return offsets or None, card

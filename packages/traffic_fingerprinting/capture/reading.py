@@ -1,17 +1,26 @@
 """Captures as traces of signed payload bytes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from forensic_core import progress
-from forensic_core.errors import UserError
-from traffic_fingerprinting.capture.offload import wire_sized
+from forensic_core.errors import UserError, parameter
+from traffic_fingerprinting.capture import offload
+from traffic_fingerprinting.capture.duplicates import seen_before
 from traffic_fingerprinting.capture.visits import split_set
-from traffic_fingerprinting.formats import read_traces
+from traffic_fingerprinting.formats import Hints, read_traces
+from traffic_fingerprinting.formats.remarks import recording
 from traffic_fingerprinting.traces import Trace, TraceSet
+
+if TYPE_CHECKING:
+    from traffic_fingerprinting.capture.packets import Packets
+
+_RESENT = "TCP segments that were seen before"
 
 
 class NoPayload(UserError):
@@ -20,70 +29,154 @@ class NoPayload(UserError):
 
 @dataclass(frozen=True)
 class Capture:
-    trace: Trace
+    trace: Trace  # with offloaded frames whole
+    connections: np.ndarray  # (packets,) a number for each connection
     servers: int  # how many addresses answered the client
+    left_out: dict[str, int]  # every frame that is not in the trace, by what it was
+    warnings: list[str]
+
+    def wire_sized(self) -> Trace:
+        """The trace with each connection's offloaded frames cut to its own segment size."""
+        return offload.cut(self.trace, self.connections)
+
+
+@dataclass(frozen=True)
+class Opened:
+    """One file of any format."""
+
+    traces: TraceSet
+    servers: int  # how many addresses answered the client; 0 where the file does not say
     warnings: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class CaptureReader:
-    """Keeps the client's TCP and UDP packets that carry payload."""
+    """Reads captures, of which it keeps the client's packets with payload, and trace files.
 
-    clients: Sequence[str] = ()  # IP addresses; inferred if there are none
-    hosts: Sequence[str] = ()  # keep only packets to or from these addresses
-    ports: Sequence[int] = ()  # and to or from these ports
-    retransmissions: bool = False  # keep TCP bytes that the capture has shown before
-    split: float | None = None  # seconds of silence that end a visit
+    Settings:
+        clients: The client's IP addresses. Without any, they are inferred.
+        hosts: Keep only packets to or from these addresses.
+        ports: Keep only packets to or from these server ports.
+        retransmissions: Keep TCP bytes that the capture has shown before.
+        split: The seconds of silence that end a visit. By default a file is one visit.
+        columns: Roles for a table's columns, by name or by place from 1: `{"2": "time_ms"}`.
+    """
+
+    clients: Sequence[str] = ()
+    hosts: Sequence[str] = ()
+    ports: Sequence[int] = ()
+    retransmissions: bool = False
+    split: float | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.split is not None and not self.split > 0:
-            raise UserError("--split needs a number of seconds above 0.")
+            raise UserError(f"{parameter('split')} needs a number of seconds above 0.")
+        Hints(columns=self.columns)  # a wrong role is no fault of any one file
 
     def read(self, path: Path | str) -> Capture:
         """One capture as it was recorded: not split, and with offloaded frames whole."""
         # Importing numba takes a third of a second, which trace files need not wait for.
-        from traffic_fingerprinting.capture import client, headers, packets, retransmissions
+        from traffic_fingerprinting.capture import client, packets
 
         try:
             found = packets.read_packets(Path(path), self.hosts, self.ports)
         except OSError as error:
             raise UserError(f"{path} cannot be read: {error.strerror}.") from None
+        left_out, quiet = found.left_out, {packets.NO_PAYLOAD, packets.NOT_CHOSEN, _RESENT}
         if not found.payloads.any():
             where = " on the chosen hosts and ports" if self.hosts or self.ports else ""
-            lack = f"{path} holds no TCP or UDP payload{where}."
-            raise NoPayload(" ".join([lack, *found.warnings]))
+            lack = f"{path} holds no TCP or UDP payload{where}, and no ESP or GRE."
+            raise NoPayload(" ".join([lack, *_warnings(found, quiet)]))
         try:
-            signs = client.directions(found, self.clients, self.ports)
+            with recording() as doubts:
+                signs = client.directions(found, self.clients, self.ports)
         except UserError as error:
             raise UserError(f"{path}: {error}") from None
-        sizes = found.payloads
-        if not self.retransmissions:
-            is_tcp = found.routes[:, headers.PROTOCOL] == headers.TCP
-            sizes = retransmissions.new_bytes(
-                sizes, found.sequences, found.kinds, found.flows, is_tcp
-            )
-        sizes = sizes * signs[found.flows]
+        sizes = self._sizes(found, signs[found.flows], left_out)
         kept = np.flatnonzero(sizes)
         kept = kept[np.argsort(found.times[kept], kind="stable")]
         # To the microsecond, exactly as a trace file would hold them.
         times = np.rint((found.times[kept] - found.times[kept[0]]) / 1e3) / 1e6
-        servers = client.count_servers(found.routes, signs)
-        return Capture(Trace(sizes[kept], times), servers, found.warnings)
+        reverse = client.reverse_flows(found.routes)
+        return Capture(
+            trace=Trace(sizes[kept], times),
+            connections=np.minimum(np.arange(len(reverse), dtype=np.int32), reverse)[
+                found.flows[kept]
+            ],
+            servers=client.count_servers(found.routes, signs),
+            left_out=dict(+left_out),
+            warnings=doubts + _warnings(found, quiet),
+        )
 
     def load(self, path: Path | str) -> TraceSet:
-        """The captures and traces under a folder per site, ready for a model."""
-        return self.prepare(read_traces(path, read_capture=self._read_as_set))
+        """The captures and traces in a file or under a folder per site, ready for a model."""
+        return self.prepare(self.read_all(path, Capture.wire_sized))
+
+    def open(self, path: Path | str) -> Opened:
+        """One file's traces, wire-sized but not split, and what `load` would note about them."""
+        captures: list[Capture] = []
+
+        def read_capture(file: Path) -> TraceSet:
+            captures.append(self.read(file))
+            return _as_set(captures[-1], Capture.wire_sized)
+
+        with recording() as notes:
+            traces = read_traces(path, hints=self._hints, read_capture=read_capture)
+        warnings = [note.removeprefix(f"{Path(path)}: ") for note in notes]
+        servers = max((capture.servers for capture in captures), default=0)
+        return Opened(offload.wire_sized(traces), servers, warnings)
+
+    def read_all(self, path: Path | str, form: Callable[[Capture], Trace]) -> TraceSet:
+        """Every file's traces, with each capture in this `form`. One without payload is empty."""
+
+        def read_capture(file: Path) -> TraceSet:
+            try:
+                return _as_set(self.read(file), form)
+            except NoPayload as error:
+                progress.note(str(error).replace(str(file), "It", 1))
+                return TraceSet.from_traces([Trace(np.empty(0), np.empty(0))])
+
+        return read_traces(path, hints=self._hints, read_capture=read_capture)
 
     def prepare(self, traces: TraceSet) -> TraceSet:
         """Visits of wire-sized packets."""
-        return wire_sized(split_set(traces, self.split) if self.split else traces)
+        return offload.wire_sized(split_set(traces, self.split) if self.split else traces)
 
-    def _read_as_set(self, path: Path) -> TraceSet:
-        try:
-            capture = self.read(path)
-        except NoPayload as error:
-            progress.note(str(error))
-            return TraceSet.from_traces([Trace(np.empty(0), np.empty(0))])
-        for warning in capture.warnings:
-            progress.note(f"{path}: {warning}")
-        return TraceSet.from_traces([capture.trace])
+    @property
+    def _hints(self) -> Hints:
+        return Hints(columns=self.columns, clients=self.clients, hosts=self.hosts, ports=self.ports)
+
+    def _sizes(self, found: "Packets", signs: np.ndarray, left_out: Counter[str]) -> np.ndarray:
+        """Each packet's signed size, or 0 where it is left out, and counted."""
+        from traffic_fingerprinting.capture import headers, retransmissions
+
+        is_tcp = found.routes[:, headers.PROTOCOL] == headers.TCP
+        sizes = found.payloads * signs
+        carried = np.count_nonzero(sizes)
+        left_out["packets between other hosts"] = int(np.count_nonzero(found.payloads) - carried)
+        if not self.retransmissions:
+            sizes = signs * retransmissions.new_bytes(
+                found.payloads, found.sequences, found.kinds, found.flows, is_tcp
+            )
+            left_out[_RESENT] = int(carried - np.count_nonzero(sizes))
+        for way in () if is_tcp.all() else (sizes > 0, sizes < 0):
+            rows = np.flatnonzero(way & ~is_tcp[found.flows])
+            again = rows[seen_before(found.times[rows], found.flows[rows], found.sequences[rows])]
+            left_out["second sightings of a datagram"] += len(again)
+            sizes[again] = 0
+        return sizes
+
+
+def _as_set(capture: Capture, form: Callable[[Capture], Trace]) -> TraceSet:
+    for warning in capture.warnings:
+        progress.note(warning)
+    return TraceSet.from_traces([form(capture)])
+
+
+def _warnings(found: "Packets", quiet: set[str]) -> list[str]:
+    counts = [
+        f"{n:,} {what}" for what, n in found.left_out.most_common() if n and what not in quiet
+    ]
+    flaw = f"The file {found.flaw}, so only the part before that was read."
+    return [flaw] * bool(found.flaw) + [f"Left out: {'; '.join(counts)}."] * bool(counts)

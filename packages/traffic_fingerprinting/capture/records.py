@@ -11,6 +11,7 @@ import numpy as np
 from numba import njit
 
 from forensic_core.errors import UserError
+from traffic_fingerprinting.formats.finding import refuse_lfs_pointer
 
 CHUNK = 2**20
 LARGEST_RECORD = 2**24
@@ -74,6 +75,7 @@ class Records:
                 return _Pcapng(), 0
             if magic in _PCAP_TICK and len(head) == 24:
                 return _Pcap(order == ">", _PCAP_TICK[magic], link & 0xFFFF), 24
+        refuse_lfs_pointer(self.path, head)
         if not head:
             raise UserError(f"{self.path} {self.flaw or 'is empty'}. Make the capture again.")
         raise UserError(

@@ -1,8 +1,10 @@
 """Where one visit ends and the next begins."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from forensic_core.errors import UserError
+from forensic_core.errors import UserError, parameter
 from traffic_fingerprinting.traces import Trace, TraceSet
 
 SHORTEST_VISIT = 4  # packets; a shorter burst between two gaps is a keep-alive or a goodbye
@@ -11,7 +13,7 @@ SHORTEST_VISIT = 4  # packets; a shorter burst between two gaps is a keep-alive 
 def split_trace(trace: Trace, gap: float) -> dict[float, Trace]:
     """The visits between silences of over `gap` seconds, by their start."""
     if trace.times is None:
-        raise UserError("--split needs packet times, and these traces have none.")
+        raise UserError(f"{parameter('split')} needs packet times, and these traces have none.")
     edges = np.r_[0, np.flatnonzero(np.diff(trace.times) > gap) + 1, len(trace.sizes)]
     long = np.diff(edges) >= SHORTEST_VISIT
     return {
@@ -23,18 +25,19 @@ def split_trace(trace: Trace, gap: float) -> dict[float, Trace]:
 
 
 def split_set(traces: TraceSet, gap: float) -> TraceSet:
-    """Every trace's visits, which keep its label, and are named `NAME@START`."""
+    """Every trace's visits, which keep its columns, and are named `NAME@START`."""
     visits = [
-        (visit, label, f"{name}@{start:.3f}")
-        for trace, label, name in zip(traces, traces.labels, traces.names, strict=True)
+        (visit, row, f"{traces.names[row]}@{start:.3f}")
+        for row, trace in enumerate(traces)
         for start, visit in split_trace(trace, gap).items()
     ]
     if not visits:
-        raise UserError(f"No visit of {SHORTEST_VISIT} packets is left. Raise --split.")
-    parts, labels, names = zip(*visits, strict=True)
-    return TraceSet.from_traces(
-        parts, unit=traces.unit, labels=labels, names=names, resolution=traces.resolution
-    )
+        raise UserError(
+            f"No visit of {SHORTEST_VISIT} packets is left. Raise {parameter('split')}."
+        )
+    parts, rows, names = zip(*visits, strict=True)
+    hollow = traces.with_packets([Trace(np.empty(0))] * len(traces)).take(rows)
+    return replace(hollow.with_packets(parts), names=np.array(names))
 
 
 def longest_pause(trace: Trace, least_bytes: float) -> float:

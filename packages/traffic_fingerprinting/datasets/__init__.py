@@ -1,7 +1,8 @@
-"""Named data sets and folders of traces, and the splits that reported figures use."""
+"""Named data sets and users' own files, and the splits that reported figures use."""
 
-from traffic_fingerprinting.datasets.loading import load
+from traffic_fingerprinting.datasets.loading import fingerprint, load, usable, visits
+from traffic_fingerprinting.datasets.named import LAB_SETS, NAMES
 from traffic_fingerprinting.datasets.protocols import splits
 from traffic_fingerprinting.datasets.splitting import Split
 
-__all__ = ["Split", "load", "splits"]
+__all__ = ["LAB_SETS", "NAMES", "Split", "fingerprint", "load", "splits", "usable", "visits"]

@@ -1,81 +1,77 @@
-"""Each named set as a TraceSet, with each site's visits in the order they were made."""
+"""The one way in for labelled traffic: a set's name, or a path to captures or trace files."""
 
-from collections.abc import Callable
-from dataclasses import fields, replace
-from functools import partial
-from importlib import import_module
+import os
 from pathlib import Path
 
-import numpy as np
+from forensic_core import cache, catalogue, progress
+from forensic_core.errors import UserError
+from traffic_fingerprinting.capture.reading import CaptureReader
+from traffic_fingerprinting.datasets.copies import copies
+from traffic_fingerprinting.datasets.named import LAB_SETS, NAMES, load_named
+from traffic_fingerprinting.traces import TraceSet
 
-from forensic_core import cache, catalogue
-from forensic_core.errors import unknown
-from forensic_core.files import atomic
-from traffic_fingerprinting.formats import read_traces
-from traffic_fingerprinting.traces import Trace, TraceSet
+Source = str | Path
 
-LAB_SETS = ("lab_shadowsocks", "lab_ssh", "lab_tls")
-_PARSED_VERSION = 1  # raise when a reader changes what it returns
-_STATISTICS = 6  # words that open each alexa200 sequence and are not packets
+_READING_VERSION = 2  # raise when the same files come to give other visits
 
 
-def load(source: str | Path) -> TraceSet:
-    """A named set, or the traces at a `Path`. Empty traces are kept, so they can be counted."""
+def _resolve(source: Source) -> Source:
+    """A `Path` for files, or a `str` for a set's name. A path that exists wins over a name."""
+    if isinstance(source, Path) or os.path.lexists(source) or source != Path(source).name:
+        return Path(source)
+    if source not in NAMES:
+        raise UserError(
+            f"There is no file, folder or traffic data set named {source!r}. "
+            f"The sets are: {', '.join(sorted(NAMES))}."
+        )
+    return source
+
+
+def load(source: Source, reader: CaptureReader | None = None) -> TraceSet:
+    """Every trace of a named set, or of the captures and trace files at a path.
+
+    Empty traces and copies are kept, so that they can be counted. A named set comes as it was
+    published, unless a `reader` is given to prepare it like any other files.
+    """
+    source = _resolve(source)
     if isinstance(source, Path):
-        return read_traces(source)
-    if source in LAB_SETS:
-        lab = import_module("traffic_fingerprinting.lab.embedded")
-        return lab.load(source.removeprefix("lab_"))
-    if source not in _READERS:
-        raise unknown("traffic data set", source, [*_READERS, *LAB_SETS])
-    folder = catalogue.locate(source)
-    parsed = cache.cache_dir("traces") / f"{source}-{cache.key(_PARSED_VERSION, str(folder))}.npz"
-    if not parsed.exists():
-        traces = _READERS[source](folder)
-        with atomic(parsed) as draft:
-            np.savez(draft, **{k: v for k, v in vars(traces).items() if v is not None})
-    with np.load(parsed) as file:
-        arrays = {field.name: file.get(field.name) for field in fields(TraceSet)}
-    return TraceSet(**arrays | {name: arrays[name].item() for name in ("unit", "resolution")})
+        return (reader or CaptureReader()).load(source)
+    return reader.prepare(load_named(source)) if reader else load_named(source)
 
 
-def round_dates(traces: TraceSet) -> np.ndarray:
-    """For doh750: each trace's round as `yymmdd` and the rest of the file's name, which sorts."""
-    rounds = (name.partition("#")[0] for name in traces.names)
-    return np.array([name[6:8] + name[3:5] + name[:2] + name[8:] for name in rounds])
+def visits(source: Source, reader: CaptureReader | None = None) -> TraceSet:
+    """The `usable` traces that `load` finds. A named set keeps the repeats that it came with."""
+    traces = load(source, reader)
+    return usable(traces) if isinstance(_resolve(source), Path) else traces.without_empty()
 
 
-def _alexa200(folder: Path) -> TraceSet:
-    traces = read_traces(folder)
-    return TraceSet.from_traces(
-        (Trace(trace.sizes[_STATISTICS:]) for trace in traces),
-        labels=traces.labels,
-        names=traces.names,
-        resolution=traces.resolution,
+def usable(traces: TraceSet) -> TraceSet:
+    """What can be learned from: each recording of one visit to a known site, once."""
+    traces = traces.without_empty()
+    if (several := (traces.labels == "") & (traces.tabs != "").any(axis=1)).any():
+        if several.all():
+            raise UserError("Every trace holds several loads. Learning needs single visits.")
+        _note_left_out(traces, traces.names[several].tolist(), "hold several loads")
+        traces = traces.take(~several)
+    if len(unlabelled := traces.names[traces.labels == ""]):
+        raise UserError(
+            f"The site of {unlabelled[0]} is unknown. Use one folder for each site, "
+            "or name files <site>-<visit>."
+        )
+    if (copied := copies(traces)).any():
+        _note_left_out(traces, traces.names[copied].tolist(), "are exact copies of others")
+        traces = traces.take(~copied)
+    return traces
+
+
+def fingerprint(source: Source) -> str:
+    """A digest that changes whenever the visits do. It needs no catalogued set to be here."""
+    if isinstance(source, Path):
+        return cache.key(_READING_VERSION, cache.digest_files([source]))
+    return load_named(source).digest() if source in LAB_SETS else catalogue.fingerprint(source)
+
+
+def _note_left_out(traces: TraceSet, names: list[str], why: str) -> None:
+    progress.note(
+        f"{len(names):,} of {len(traces):,} traces {why}, such as {names[0]}. They were left out."
     )
-
-
-def _alexa23(folder: Path) -> TraceSet:
-    (packets300,) = (path for path in folder.rglob("KF300") if "__MACOSX" not in path.parts)
-    parts = {name: read_traces(packets300 / name) for name in ("train", "test")}
-    traces = TraceSet.concatenate(
-        [replace(part, names=f"{name}/" + part.names) for name, part in parts.items()]
-    )
-    return replace(traces, sizes=-traces.sizes)  # Zhuo writes outgoing as negative
-
-
-def _doh750(folder: Path) -> TraceSet:
-    traces = read_traces(folder)
-    return traces.take(np.lexsort([round_dates(traces), traces.labels.astype(int)]))
-
-
-_READERS: dict[str, Callable[[Path], TraceSet]] = {
-    "alexa74": read_traces,
-    "alexa200": _alexa200,
-    "alexa23": _alexa23,
-    "alexa200_open": read_traces,
-    "ssh79": partial(read_traces, unit="frame"),
-    "https25": read_traces,
-    "doh750": _doh750,
-    "wang14": read_traces,
-}

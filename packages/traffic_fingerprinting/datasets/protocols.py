@@ -1,13 +1,13 @@
 """Which traces of each set are for training and which for testing."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
-from forensic_core.errors import NotApplicable, UserError, unknown
+from forensic_core.errors import NotApplicable, unknown
 from forensic_core.predictions import UNMONITORED
-from traffic_fingerprinting.datasets.loading import LAB_SETS, load, round_dates
+from traffic_fingerprinting.datasets.loading import Source, visits
+from traffic_fingerprinting.datasets.named import DOH_SETS, LAB_SETS, NAMES, load_named, round_dates
 from traffic_fingerprinting.datasets.splitting import (
     Split,
     as_unmonitored,
@@ -19,32 +19,27 @@ from traffic_fingerprinting.datasets.splitting import (
 from traffic_fingerprinting.formats.naming import natural_key
 from traffic_fingerprinting.traces import TraceSet
 
-Source = str | Path
-
 FOLDS = 10
 VALIDATION_FOLDS = 4
-_FIRST_TEST_VISIT = {"ssh79": 4, "https25": 20} | dict.fromkeys(LAB_SETS, 14)
+_FIRST_TEST_VISIT = {"ssh79": 4, "https25": 20}
+_FIRST_TEST_VISIT |= dict.fromkeys(LAB_SETS, 14) | dict.fromkeys(DOH_SETS, 17)
 _TEST_SHARE: dict[Source, float] = {"wang14": 0.1}
 _DEFAULT_TEST_SHARE = 0.3
 _NOVEMBER = "1811"
 
 
 def splits(source: Source, protocol: str = "closed", seed: int = 0) -> list[Split]:
-    """The splits of a named set or a `Path`, without empty traces. Folds give several."""
+    """The splits of the `visits` of a named set or a path. Folds give several."""
     if protocol not in _PROTOCOLS:
         raise unknown("split", protocol, _PROTOCOLS)
-    traces = load(source).without_empty()
-    if len(unlabelled := traces.names[traces.labels == ""]):
-        raise UserError(
-            f"The site of {unlabelled[0]} is unknown. Use one folder for each site, "
-            "or name files <site>-<visit>."
-        )
+    # Here a set's name wins over a folder of that name, as reported figures rest on it.
+    traces = load_named(str(source)).without_empty() if source in NAMES else visits(source)
     return _PROTOCOLS[protocol](traces, source, seed)
 
 
 def _closed(traces: TraceSet, source: Source, seed: int) -> list[Split]:
     traces = traces.take(traces.labels != UNMONITORED)
-    if source == "doh750":
+    if source in DOH_SETS:
         traces = traces.take((traces.labels.astype(int) < 200) & (visit_numbers(traces) < 17 + 14))
     return [Split.of(traces, _tested(traces, source, seed))]
 
@@ -52,8 +47,6 @@ def _closed(traces: TraceSet, source: Source, seed: int) -> list[Split]:
 def _tested(traces: TraceSet, source: Source, seed: int) -> np.ndarray:
     """The test mask among monitored traces."""
     name = source if isinstance(source, str) else ""
-    if name == "doh750":
-        return visit_numbers(traces) >= 17
     if name == "ssh79":  # by name, since a visit is missing
         return np.char.endswith(traces.names, f"-{_FIRST_TEST_VISIT[name]}")
     if name in _FIRST_TEST_VISIT:

@@ -10,28 +10,18 @@ import numpy as np
 
 from forensic_core import progress
 from forensic_core.errors import UserError
-from forensic_core.files import find_files
 from forensic_core.predictions import UNMONITORED
-from traffic_fingerprinting.formats import naming, siby, table, wang, wflib, zhuo
+from traffic_fingerprinting.formats import finding, naming, siby, table, wang, wflib, zhuo
+from traffic_fingerprinting.formats.hints import Hints
+from traffic_fingerprinting.formats.remarks import Remarks
 from traffic_fingerprinting.traces import TraceSet, Unit
 
-CaptureReader = Callable[[Path], TraceSet]
+ReadCapture = Callable[[Path], TraceSet]
 
 LARGEST_TEXT = 2**30  # bytes in one text file
 
-_CAPTURE = re.compile(
-    rb"\xa1\xb2(\xc3\xd4|\x3c\x4d)|(\xd4\xc3|\x4d\x3c)\xb2\xa1|\n\r\r\n....(\x1a\x2b|\x4d\x3c)"
-    rb"|\x1f\x8b",
-    re.DOTALL,
-)
-_CAPTURE_SUFFIXES = {".pcap", ".pcapng", ".cap"}
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|\x93NUMPY.*'\|O'|\([dl]p\d+\r?\n|cnumpy\.", re.DOTALL)
 _PICKLE_SUFFIXES = {".pkl", ".pickle"}
-_NOT_TRACES = re.compile(
-    r"(readme|licen[cs]e|copying|notes)(\.\w+)?|.*~|~\$.*"
-    r"|.*\.(md|log|png|jpg|pdf|html|py|sh|bak|model|safetensors)",
-    re.IGNORECASE,
-)
 _FRONT_DUMMY = 888  # how Gong's simulator marks dummy cells
 _ONE_WAY_PACKETS = 50  # no set of page loads this large goes one way only
 
@@ -41,65 +31,42 @@ class _Pickle(UserError):
 
 
 def read_traces(
-    path: Path | str, *, unit: Unit | None = None, read_capture: CaptureReader | None = None
+    path: Path | str,
+    *,
+    unit: Unit | None = None,
+    hints: Hints | None = None,
+    read_capture: ReadCapture | None = None,
 ) -> TraceSet:
     """Every trace in a file or under a folder, in natural order of their names.
 
-    Empty traces are kept, and counted in a note. `unit` says what the sizes are, where the
-    format cannot; `read_capture` reads any pcap or pcapng file that is found.
+    Empty traces are kept, and counted in a note. `unit` says what the sizes are, and `hints` what
+    the columns are, where the files cannot; `read_capture` reads any pcap or pcapng file.
     """
-    path = Path(path)
-    traces = _read_folder(path, read_capture) if path.is_dir() else _read(path, read_capture)
-    if not path.is_dir():
-        traces = _named(traces, path.name)
+    path, remarks = Path(path), Remarks()
+
+    def read(file: Path) -> TraceSet:
+        with remarks.about(file):
+            return _read(file, hints or Hints(), read_capture)
+
+    traces = _read_folder(path, read) if path.is_dir() else _named(read(path), path.name)
+    remarks.note()
     if empty := traces.names[traces.lengths == 0].tolist():
         progress.note(f"{len(empty):,} of {len(traces):,} traces are empty, such as {empty[0]}.")
-    return _settled(traces, path, unit)
+    return _settled(naming.with_columns(traces), path, unit)
 
 
-def read_file(path: Path | str, *, unit: Unit | None = None) -> TraceSet:
-    """The traces of one file, with only the labels that the file itself holds."""
-    path = Path(path)
-    traces = _read(path, None)
-    return _settled(replace(traces, names=_named(traces, path.name).names), path, unit)
-
-
-def trace_files(folder: Path) -> list[Path]:
-    """The files under a folder, less those that are plainly not traces."""
-    found = list(find_files([folder]))
-    files = [file for file in found if not _NOT_TRACES.fullmatch(file.name)]
-    rule = "Notes, logs, pictures, scripts and models are told by their names"
-    if not files:
-        hint = f" {rule}: if {found[0].name} is a trace, end its name with .txt." if found else ""
-        raise UserError(f"There are no trace files in {folder}.{hint}")
-    tops = {file: _top_folder(file, folder) for file in found}
-    read = {tops[file] for file in files}
-    if unread := {top: file for file, top in tops.items() if top and top not in read}:
-        progress.note(
-            f"Nothing was read from {', '.join(unread)}. {rule}: if "
-            f"{next(iter(unread.values()))} is a trace, end its name with .txt."
-        )
-    return files
-
-
-def _top_folder(file: Path, root: Path) -> str:
-    """The first folder above a file that could name a site; "" if none could."""
-    folders = naming.site_folders(file.relative_to(root).as_posix())
-    return folders[0] if folders else ""
-
-
-def _read_folder(folder: Path, read_capture: CaptureReader | None) -> TraceSet:
-    files = trace_files(folder)
+def _read_folder(folder: Path, read: Callable[[Path], TraceSet]) -> TraceSet:
+    files = finding.trace_files(folder)
     root = Path(os.path.commonpath([file.parent for file in files]))
     names = {file.relative_to(root).as_posix(): file for file in files}
     parts, pickles, unlabelled = [], [], []
     for name in progress.track(sorted(names, key=naming.natural_key), "Reading traces"):
         try:
-            part = _read(names[name], read_capture)
+            part = read(names[name])
         except _Pickle as refusal:
             pickles.append(refusal)
             continue
-        if (part.labels == "").any():
+        if not all(part.label_sets):
             unlabelled.append(name)
         # A lone folder is a site's if its files' names do not say otherwise.
         lone_site = root != folder and not naming.site_of(name)
@@ -112,30 +79,30 @@ def _read_folder(folder: Path, read_capture: CaptureReader | None) -> TraceSet:
     return TraceSet.concatenate(parts)
 
 
-def _read(path: Path, read_capture: CaptureReader | None) -> TraceSet:
+def _read(path: Path, hints: Hints, read_capture: ReadCapture | None) -> TraceSet:
     if not path.is_file():
         raise UserError(f"There is no trace file or folder at {path}.")
     try:
-        with path.open("rb") as file:
-            start = file.read(128)
+        start = finding.start_of(path)
+        finding.refuse_lfs_pointer(path, start)
         if _PICKLE.match(start) or path.suffix.lower() in _PICKLE_SUFFIXES:
             raise _Pickle(
                 f"{path} is a pickle, and loading one can run any code. If you trust it, "
                 "save its arrays with numpy.savez(file, X=..., y=...) and give that file."
             )
-        if _CAPTURE.match(start) or path.suffix.lower() in _CAPTURE_SUFFIXES:
+        if finding.is_capture(path, start):
             if read_capture is None:
                 raise UserError(
                     f"{path} is a packet capture or a gzip file. Unpack it, or turn captures "
                     "into traces with `telltrace traffic convert`."
                 )
             return read_capture(path)
-        return wflib.read_npz(path) if start.startswith(b"PK\x03\x04") else _read_text(path)
+        return wflib.read_npz(path) if start.startswith(b"PK\x03\x04") else _read_text(path, hints)
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def _read_text(path: Path) -> TraceSet:
+def _read_text(path: Path, hints: Hints) -> TraceSet:
     if path.stat().st_size > LARGEST_TEXT:
         raise UserError(f"{path} is over {LARGEST_TEXT >> 30} GiB of text. Split it by trace.")
     try:
@@ -146,7 +113,8 @@ def _read_text(path: Path) -> TraceSet:
         return siby.read_round(text, str(path))
     if zhuo.looks_like_sequences(text):
         return zhuo.read_sequences(text, str(path))
-    return (text.strip() and wang.read_plain(text)) or table.read_table(text, str(path))
+    may_be_plain = text.strip() and not any(map(str.isdecimal, hints.columns))
+    return (may_be_plain and wang.read_plain(text)) or table.read_table(text, str(path), hints)
 
 
 def _named(traces: TraceSet, name: str) -> TraceSet:
@@ -154,7 +122,8 @@ def _named(traces: TraceSet, name: str) -> TraceSet:
     if naming.is_unmonitored(name):
         labels = np.full(len(traces), UNMONITORED)
     else:
-        labels = np.where(traces.labels == "", naming.site_of(name), traces.labels)
+        known = np.array([bool(sites) for sites in traces.label_sets], bool)
+        labels = np.where(known, traces.labels, naming.site_of(name))
     several = len(traces) > 1
     names = [f"{name}#{inner}" if several else name for inner in traces.names]
     return replace(traces, labels=labels, names=np.array(names, dtype=str))

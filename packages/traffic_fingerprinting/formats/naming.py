@@ -1,6 +1,7 @@
 """What file and folder names say about sites and visits."""
 
 import re
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -11,9 +12,9 @@ from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.traces import TraceSet
 
 # Folders that sort traces without naming their site.
-TRAIN_FOLDERS = {"train", "training"}
-TEST_FOLDERS = {"test", "testing"}
-_WRAPPERS = {"monitored", "valid", "validation", "val"} | TRAIN_FOLDERS | TEST_FOLDERS
+_TRAIN = {"train", "training"}
+_TEST = {"test", "testing"}
+_WRAPPERS = {"monitored", "valid", "validation", "val"} | _TRAIN | _TEST
 _VISIT = re.compile(r"(?:(?P<site>.+)[-_])?\d+(?:\.[a-z]\w*)*", re.IGNORECASE)
 
 
@@ -39,6 +40,47 @@ def site_of(name: str) -> str:
     return (visit["site"] or UNMONITORED) if visit else ""
 
 
+def split_of(name: str) -> str:
+    """The side that a name gives (`train` and `test`, or `.sto` and `.query`), or ""."""
+    path = PurePosixPath(name.lower().partition("#")[0])
+    marks = {*path.parts[:-1], path.stem, path.suffix}
+    return "train" if marks & {".sto", *_TRAIN} else "test" if marks & {".query", *_TEST} else ""
+
+
+def with_columns(traces: TraceSet) -> TraceSet:
+    """Fill in each trace's split and group from its name, where its file did not hold them.
+
+    An unmonitored site is the folder under `unmonitored/`, or the `<site>` of a `<site>-<visit>`
+    name. A prefix that all of them have, as in `capture-1` and `capture-2`, names no site.
+    """
+    names = traces.names.tolist()
+    rows = np.flatnonzero(traces.labels == UNMONITORED).tolist()
+    prefixes = {row: _site_in_file_name(names[row]) for row in rows}
+    telling = len(set(prefixes.values())) > 1
+    groups = traces.groups.tolist()
+    for row in rows:
+        groups[row] = groups[row] or _site_folder(names[row]) or prefixes[row] * telling
+    files = [name.partition("#")[0] for name in names]
+    sides = {file: split_of(file) for file in set(files)}
+    splits = [given or sides[file] for given, file in zip(traces.splits, files, strict=True)]
+    return replace(traces, groups=np.array(groups, str), splits=np.array(splits, str))
+
+
+def _site_folder(name: str) -> str:
+    return next((part for part in site_folders(name) if part.lower() != UNMONITORED), "")
+
+
+def _site_in_file_name(name: str) -> str:
+    file, _, inner = PurePosixPath(name).name.lower().partition("#")
+    stem, _, suffix = file.rpartition(".")
+    if suffix in ("sto", "query"):  # Zhuo has a file for each site, and Siby one for each round
+        return stem
+    if suffix == "json":
+        return inner
+    site = site_of(inner or file)
+    return "" if site == UNMONITORED else site
+
+
 def check_folders(names: list[str]) -> None:
     """Refuse, or spell out, a layout of files in which other folders may be meant as the sites."""
     paths = {name: name.split("/") for name in names if not is_unmonitored(name)}
@@ -60,10 +102,12 @@ def check_folders(names: list[str]) -> None:
         )
 
 
-def number_sites(traces: TraceSet) -> tuple[list[str], np.ndarray]:
-    """The sites as exports number them, with unmonitored last, and each trace's number."""
-    if (traces.labels == "").any():
-        raise UserError("This format needs a site for every trace, and some have none.")
-    sites = sorted(set(traces.labels.tolist()), key=lambda s: (s == UNMONITORED, natural_key(s)))
-    number = {site: i for i, site in enumerate(sites)}
-    return sites, np.array([number[label] for label in traces.labels], dtype=np.int64)
+def number_sites(traces: TraceSet) -> dict[str, int]:
+    """The sites as exports number them, with unmonitored last."""
+    if not all(label_sets := traces.label_sets):
+        raise UserError(
+            f"This format needs a site for every trace, and {traces.names[label_sets.index(())]} "
+            "has none. Use one folder for each site, or name files <site>-<visit>."
+        )
+    sites = sorted(set().union(*label_sets), key=lambda s: (s == UNMONITORED, natural_key(s)))
+    return {site: number for number, site in enumerate(sites)}

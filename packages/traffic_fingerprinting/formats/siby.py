@@ -34,5 +34,5 @@ def _trace(visit: Any, source: str) -> Trace:
     sizes = np.empty(len(order))
     sizes[order == 1], sizes[order == -1] = sent, received
     if not np.all((sizes >= 0) & (sizes <= LARGEST_SIZE) & (sizes == sizes.round())):
-        raise UserError(f"{source}: sizes must be whole numbers from 0 to {LARGEST_SIZE}.")
+        raise UserError(f"{source}: sizes must be whole numbers from 0 to {LARGEST_SIZE:,}.")
     return Trace((sizes * order)[sizes > 0])

@@ -1,194 +1,197 @@
-"""Packets as rows of a table: CSV with a header, or Wang text as people really save it."""
+"""Packets as rows of a table: CSV, exports of Wireshark and tshark, logs, and untidy Wang text."""
 
-import csv
-import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from itertools import islice
+from collections.abc import Callable
+from dataclasses import replace
 
+import numpy as np
+
+from forensic_core import progress
 from forensic_core.errors import UserError
 from forensic_core.predictions import UNMONITORED
+from traffic_fingerprinting.formats import clock, naming, sequences
+from traffic_fingerprinting.formats.columns import (
+    DIRECTION_ROLES,
+    DIRECTION_WORDS,
+    Column,
+    column_names,
+    find_columns,
+    is_address,
+)
+from traffic_fingerprinting.formats.grid import Grid, number, read_grid
+from traffic_fingerprinting.formats.hints import Hints
 from traffic_fingerprinting.formats.packets import LARGEST_SIZE, make_trace
-from traffic_fingerprinting.traces import TraceSet
+from traffic_fingerprinting.formats.roles import bytes_in, how_to_state, words
+from traffic_fingerprinting.traces import Trace, TraceSet, Unit
 
-# A column has the first role for which its name holds one of these words.
-_ROLES = {
-    "size": {"size", "sizes", "length", "len", "bytes"},
-    "direction": {"direction", "dir"},
-    "time": {"time", "times", "timestamp", "ts", "t", "seconds"},
-    "trace": {"trace", "visit", "instance"},
-    "site": {"site", "label", "website", "class", "page", "url"},
-}
-_TIME_UNITS = {"ms": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "microseconds": 1e-6, "ns": 1e-9}
-_DIRECTIONS = {
-    **dict.fromkeys(["1", "+1", "1.0", "+", "out", "outgoing", "up", "sent"], 1),
-    **dict.fromkeys(["-1", "-1.0", "-", "in", "incoming", "down", "received"], -1),
-}
-_TITLE_ROWS = 20  # how far down a header may be
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
-
-Row = tuple[int, list[str]]
+_FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
-@dataclass
-class _Layout:
-    columns: dict[str, int] = field(default_factory=lambda: {"time": 0, "size": 1})
-    header: list[str] = field(default_factory=list)
-    line: int = 0  # the last of the titles and header
-    time_scale: float = 1.0
-
-
-def read_table(text: str, source: str) -> TraceSet:
+def read_table(text: str, source: str, hints: Hints) -> TraceSet:
     """One trace, or one for each value of the `site` and `trace` columns where they exist."""
-    lines = text.replace("\N{MINUS SIGN}", "-").split("\n")
-    layout, rows = _find_layout(lines, source)
-    packets: dict[tuple[str, str], list[tuple[int, float]]] = defaultdict(list)
-    spellings: dict[str, str] = {}
-    for line, cells in rows:
-        if line <= layout.line or cells == layout.header or _is_comment(cells, layout):
-            continue
-        try:
-            row = _by_role(cells, layout)
-            packet = _size(row), _seconds(row.get("time", "0"), layout.time_scale)
-        except ValueError as error:
-            raise UserError(f"{source}, line {line}: {error}.") from None
-        site = row.get("site", "")
-        site = UNMONITORED if site.lower() == UNMONITORED else site
-        if spellings.setdefault(_folded(site), site) != site:
-            raise UserError(
-                f"{source}, line {line}: {site!r} and {spellings[_folded(site)]!r} look like one "
-                "site. Spell them alike, or further apart."
-            )
-        trace = packets[site, row.get("trace", "")]
-        if layout.header and trace and packet[1] == trace[0][1] < trace[-1][1]:
-            raise UserError(
-                f"{source}, line {line}: time starts again, as if for another visit. "
-                "Give each visit its own value in a `trace` column."
-            )
-        trace.append(packet)
-    if len(packets) > 1 and "trace" not in layout.columns:
-        raise UserError(f"{source} holds several sites. Add a `trace` column to tell visits apart.")
-    keys = list(packets) or [("", "")]
-    return TraceSet.from_traces(
-        (make_trace([p[0] for p in packets[key]], [p[1] for p in packets[key]]) for key in keys),
-        labels=[site for site, _ in keys],
-        names=["-".join(filter(None, key)) if len(keys) > 1 else "" for key in keys],
+    stated = hints.columns
+    grid = read_grid(text, source, stated)
+    if packets := sequences.by_packet(grid, column_names(grid, stated)):
+        grid, stated = packets, {}
+    elif not grid.header:
+        grid = _closed_up(grid)
+    if not grid.rows:
+        return TraceSet.from_traces([make_trace([], [])], names=[""])
+    columns = find_columns(grid, stated)
+    sizes = _sizes(grid, columns)
+    time = columns.get("time") or columns.get("gap")
+    values = clock.read_times(grid, time) if time else np.zeros(len(sizes))
+
+    def trace(rows: np.ndarray) -> Trace:
+        signed = sizes[rows] * (
+            _signs(grid, columns, rows, sizes, hints) if "source" in columns else 1
+        )
+        if not time:
+            return make_trace(signed, values[rows])
+        times, real = clock.in_seconds(grid, time, rows, values[rows]), signed != 0
+        rows, signed, times = rows[real], signed[real], times[real]
+        if hints.sort:
+            order = np.argsort(times, kind="stable")
+        else:
+            order = clock.packet_order(grid, time, rows, signed, times)
+        return make_trace(signed[order], times[order])
+
+    visits = _visits(grid, columns)
+    traces = TraceSet.from_traces(
+        (trace(np.array(rows)) for rows in visits.values()),
+        unit=_unit(columns, grid.header),
+        labels=[site for site, _, _ in visits],
+        names=["-".join(filter(None, key)) if len(visits) > 1 else "" for key in visits],
     )
+    return replace(traces, splits=np.array([naming.split_of(side) for _, side, _ in visits]))
 
 
-def _rows(lines: list[str], separator: str, source: str) -> Iterator[Row]:
-    """Line numbers and cells, without blank rows."""
-    stripped = (line.strip() for line in lines) if separator == " " else lines
-    reader = csv.reader(stripped, delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise UserError(f"{source}, line {reader.line_num}: {error}.") from None
+def _closed_up(grid: Grid) -> Grid:
+    """Without a header, empty cells are only spacing, unless tshark left them for a field."""
+    if any(is_address(cell) for row in grid.rows[:20] for cell in row):
+        return grid
+    rows = [[cell for cell in row if cell] for row in grid.rows]
+    usual = np.bincount([len(row) for row in rows[:20]], minlength=1)[::-1]
+    width = len(usual) - 1 - usual.argmax()
+    for place, row in enumerate(rows):
+        if len(row) != width:
+            expected = "a time and a signed size" if width == 2 else f"{width} values"
+            raise grid.fault(place, f"expected {expected}, but found {' '.join(row)[:40]!r}")
+    return replace(grid, rows=rows)
 
 
-def _find_layout(lines: list[str], source: str) -> tuple[_Layout, Iterator[Row]]:
-    """The header is the last row that names a size or direction above the first row of numbers."""
-    top = [line.strip() for line in islice(filter(str.strip, lines), 2 * _TITLE_ROWS)]
-    top = [line for line in top if not line.startswith("#")]
-    # Commas come late, because they may be decimal marks; a tie goes to the earlier separator.
-    separator = max("\t;|,", key=lambda mark: sum(mark in line for line in top))
-    if 2 * sum(separator in line for line in top) < max(len(top), 1):
-        separator = " "
-    layout, title, only_words = _Layout(), 0, True
-    for line, cells in islice(_rows(lines, separator, source), _TITLE_ROWS):
-        numeric = any(map(_NUMBER.fullmatch, cells))
-        if numeric and (layout.header or _all_numbers(cells)):
-            layout.line = layout.line or title
-            break
-        layout = _header(cells, line, source) or layout
-        only_words &= not numeric or _is_comment(cells, layout)
-        title = line if only_words else title
-    return layout, _rows(lines, separator, source)
+def _unit(columns: dict[str, Column], header: list[str]) -> Unit:
+    """Wireshark's `Length` and tshark's `frame.len` count headers as well as payload."""
+    if "size" not in columns or "source" not in columns:
+        return "payload"
+    is_wireshark = columns["size"].title == "Length" and {"Protocol", "Info", "No."} & set(header)
+    return "frame" if is_wireshark or words(columns["size"].title) & {"frame", "ip"} else "payload"
 
 
-def _is_comment(cells: list[str], layout: _Layout) -> bool:
-    """A whole row that starts with #, such as a spreadsheet's #N/A, is data gone wrong."""
-    whole = len(cells) == (len(layout.header) or 2) and any(map(_NUMBER.fullmatch, cells))
-    return cells[0].startswith("#") and (cells[0].split()[0] == "#" or not whole)
+def _read(
+    grid: Grid, column: Column, parse: Callable[[str], float], role: str, expected: str
+) -> np.ndarray:
+    """Each cell's value. `parse` gives NaN for a wrong one."""
+    known = {cell: parse(cell) for cell in set(column.cells)}
+    values = np.array([known[cell] for cell in column.cells])
+    if (wrong := np.flatnonzero(np.isnan(values))).size:
+        text = column.cells[wrong[0]][:40]
+        raise grid.fault(
+            wrong[0], f"the {role} {f'{text!r} is not {expected}' if text else 'is missing'}"
+        )
+    return values
 
 
-def _folded(site: str) -> str:
-    return unicodedata.normalize("NFKC", site).casefold().rstrip(".")
+def _sizes(grid: Grid, columns: dict[str, Column]) -> np.ndarray:
+    """Signed, unless the directions have yet to come from addresses."""
+    sizes = np.ones(len(grid.rows))
+    if column := columns.get("size"):
+        scale = bytes_in(column.name)
+
+        def parse(text: str) -> float:
+            if not text and "source" in columns:  # a frame of another protocol
+                return 0
+            # "1,000" may be one or a thousand, so commas pass only before one or two zeros.
+            text = re.sub(",00?$", "", text)
+            size = np.nan if "," in text else round(number(text) * scale, 6)
+            return size if abs(size) <= LARGEST_SIZE and size % 1 == 0 else np.nan
+
+        sizes = _read(grid, column, parse, "size", f"a plain whole number up to {LARGEST_SIZE:,}")
+    if role := next((role for role in DIRECTION_ROLES if role in columns), None):
+        signs = _directions(grid, columns[role], role, np.abs(sizes))
+        if (wrong := np.flatnonzero((sizes < 0) & (signs > 0))).size:
+            size = sizes[wrong[0]]
+            raise grid.fault(
+                wrong[0], f"the size {size:.0f} is negative, but the direction is outgoing"
+            )
+        sizes = np.abs(sizes) * signs
+    return sizes.astype(np.int32)
 
 
-def _all_numbers(cells: list[str]) -> bool:
-    return all(_NUMBER.fullmatch(cell) for cell in cells if cell)
+def _directions(grid: Grid, column: Column, role: str, sizes: np.ndarray) -> np.ndarray:
+    def parse(text: str) -> float:
+        if text.lower() in DIRECTION_WORDS:
+            return DIRECTION_WORDS[text.lower()]
+        value = _FLAGS.get(text.lower(), number(text))
+        return (-value if role == "incoming" else value) if value in (-1, 0, 1) else np.nan
 
-
-def _header(cells: list[str], line: int, source: str) -> _Layout | None:
-    layout = _Layout({}, cells, line)
-    for position, cell in enumerate(cells):
-        words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", cell).lower()))
-        role = next((role for role, names in _ROLES.items() if words & names), None)
-        if role in layout.columns and not cells[0].startswith("#"):
+    signs = _read(grid, column, parse, "direction", "out, in, 1, -1 or 0")
+    if signs.all():
+        return signs
+    if signs.min() < 0 < signs.max():  # so 0 is neither
+        raise grid.fault(int(np.argmin(signs != 0)), "the direction is 0, beside 1 and -1")
+    signs = np.where(signs == 0, 1 if role == "incoming" else -1, signs)
+    if role == "direction":
+        if signs @ sizes > 0 or signs[0] < 0:
             raise UserError(
-                f"{source}, line {line}: both {cells[layout.columns[role]]!r} and {cell!r} "
-                f"could be the {role}. Rename or remove one."
+                f"{grid.source}: column {column.title!r} holds 0 and 1, and the traffic does not "
+                f"show which is outgoing. Pass {how_to_state(column.title, 'outgoing')} if 1 is, "
+                f"or {how_to_state(column.title, 'incoming')} if 0 is."
             )
-        if role:
-            layout.columns[role] = position
-        if role == "time":
-            layout.time_scale = next((_TIME_UNITS[w] for w in words if w in _TIME_UNITS), 1.0)
-    is_comment = cells[0].startswith("#") and (cells[0] == "#" or len(layout.columns) < 2)
-    return layout if layout.columns.keys() & {"size", "direction"} and not is_comment else None
+        progress.note(
+            f"In column {column.title!r}, 1 is read as outgoing and 0 as incoming, as that end "
+            "starts and receives the most."
+        )
+    return signs
 
 
-def _by_role(cells: list[str], layout: _Layout) -> dict[str, str]:
-    if not layout.header:
-        cells = [cell for cell in cells if cell]
-        if len(cells) != 2:
-            raise ValueError(
-                f"expected a time and a signed size, but found {' '.join(cells)[:40]!r}. "
-                "Other layouts need a header row, such as time,size,direction"
+def _signs(
+    grid: Grid, columns: dict[str, Column], rows: np.ndarray, sizes: np.ndarray, hints: Hints
+) -> np.ndarray:
+    from traffic_fingerprinting.formats.endpoints import signs_by_address  # it imports numba
+
+    try:
+        return signs_by_address(columns, rows, sizes[rows], hints)
+    except UserError as error:
+        raise UserError(f"{grid.source}: {error}") from None
+
+
+def _visits(grid: Grid, columns: dict[str, Column]) -> dict[tuple[str, str, str], list[int]]:
+    """The rows of each site, split and trace."""
+    blank = [""] * len(grid.rows)
+    sites, splits, numbers = (
+        columns[r].cells if r in columns else blank for r in ("site", "split", "trace")
+    )
+    for role in columns.keys() & {"site", "trace"}:
+        if "" in columns[role].cells:
+            raise grid.fault(columns[role].cells.index(""), f"the {role} is missing")
+    labels, spellings = {}, dict[str, str]()
+    for site in dict.fromkeys(sites):
+        label = labels[site] = UNMONITORED if site.lower() == UNMONITORED else site
+        folded = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if spellings.setdefault(folded, label) != label:
+            raise grid.fault(
+                sites.index(site),
+                f"{site!r} and {spellings[folded]!r} look like one site. "
+                "Spell them alike, or further apart",
             )
-    elif any(cells[len(layout.header) :]):
-        raise ValueError(f"there are more values than the {len(layout.header)} in the header")
-    for role, position in layout.columns.items():
-        if position >= len(cells) or not cells[position]:
-            raise ValueError(f"the {role} is missing")
-    return {role: cells[position] for role, position in layout.columns.items()}
-
-
-def _size(row: dict[str, str]) -> int:
-    text = row.get("size", "1")
-    # "1,000" may be one or a thousand, so commas pass only before one or two zeros.
-    number = _number(re.sub(",00?$", "", text))
-    if not (number.is_integer() and abs(number) <= LARGEST_SIZE):
-        raise ValueError(f"the size {text[:40]!r} is not a plain whole number up to {LARGEST_SIZE}")
-    if "direction" not in row:
-        return int(number)
-    direction = _DIRECTIONS.get(row["direction"].lower())
-    if direction is None:
-        raise ValueError(f"the direction {row['direction'][:40]!r} is not out, in, 1 or -1")
-    if number < 0 < direction:
-        raise ValueError(f"the size {text} is negative, but the direction is outgoing")
-    return direction * abs(int(number))
-
-
-def _seconds(text: str, scale: float) -> float:
-    number = _number(text.replace(",", "."))
-    if math.isfinite(number):
-        return number * scale
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise ValueError(f"the time {text[:40]!r} is neither a number nor an ISO date") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
+    rows = defaultdict(list)
+    for row, key in enumerate(zip(sites, splits, numbers, strict=True)):
+        rows[labels[key[0]], key[1].lower(), key[2]].append(row)
+    if len(rows) > 1 and "trace" not in columns:
+        raise UserError(
+            f"{grid.source} holds several sites. Add a `trace` column to tell visits apart."
+        )
+    return rows

@@ -8,21 +8,27 @@ import numpy as np
 
 from forensic_core import progress
 from forensic_core.errors import UserError
-from forensic_core.files import atomic
 from forensic_core.predictions import UNMONITORED
+from traffic_fingerprinting.formats.destinations import new_folder
 from traffic_fingerprinting.formats.naming import number_sites
 from traffic_fingerprinting.formats.packets import LARGEST_SIZE, make_trace
 from traffic_fingerprinting.traces import Trace, TraceSet
 
+_LATEST = 1e11  # a later time is a date in a smaller unit than seconds
+
 
 def read_plain(text: str) -> TraceSet | None:
-    """The trace in two clean columns of numbers, at C speed; None for any other text."""
+    """The trace in two clean columns of numbers, at C speed; None for text that needs thought."""
     try:
         times, sizes = np.loadtxt(io.StringIO(text), comments=None, ndmin=2, unpack=True)
     except ValueError:
         return None
-    valid = np.isfinite(times) & (np.abs(sizes) <= LARGEST_SIZE) & (sizes == sizes.round())
-    return TraceSet.from_traces([make_trace(sizes, times)], names=[""]) if valid.all() else None
+    valid = (np.abs(times) < _LATEST) & (np.abs(sizes) <= LARGEST_SIZE) & (sizes == sizes.round())
+    if not (valid.all() and sizes.all() and (np.diff(times) >= 0).all()):
+        return None
+    if times.any() and (times == times.round()).all():  # perhaps not seconds
+        return None
+    return TraceSet.from_traces([make_trace(sizes, times)], names=[""])
 
 
 def wang_text(trace: Trace) -> str:
@@ -36,15 +42,13 @@ def write_wang(traces: TraceSet, folder: Path | str) -> list[str]:
 
     The format numbers its sites, so this returns their names in that order.
     """
-    folder = Path(folder)
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise UserError(f"{folder} already exists. Name a new or empty folder.")
-    sites, numbers = number_sites(traces)
-    visits: Counter[int] = Counter()
-    with atomic(folder) as draft:
-        draft.mkdir()
-        for trace, number in zip(progress.track(traces, "Writing"), numbers, strict=True):
-            prefix = "" if sites[number] == UNMONITORED else f"{number}-"
-            (draft / f"{prefix}{visits[number]}").write_bytes(wang_text(trace).encode())
-            visits[number] += 1
-    return sites
+    numbers = number_sites(traces)
+    if (traces.labels == "").any():
+        raise UserError("Wang text has one site for each trace, and some of these have several.")
+    visits: Counter[str] = Counter()
+    with new_folder(Path(folder)) as draft:
+        for trace, site in zip(progress.track(traces, "Writing"), traces.labels, strict=True):
+            prefix = "" if site == UNMONITORED else f"{numbers[site]}-"
+            (draft / f"{prefix}{visits[site]}").write_bytes(wang_text(trace).encode())
+            visits[site] += 1
+    return list(numbers)

@@ -1,5 +1,6 @@
 import errno
 import gzip
+import os
 from pathlib import Path
 
 import pytest
@@ -81,3 +82,25 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_files(source, tmp_path, da
         assert not any("error" in row for row in [first, *rows])
     finished = written(tmp_path / "cluster").items()
     assert {k: v for k, v in finished if ".partial" not in k} == written(tmp_path / "local")
+
+
+def test_captures_are_told_by_content_and_any_format_converts_to_any(source, tmp_path, notes):
+    (source / "a/no suffix").write_bytes(CAPTURE)
+    (source / "a/settings.json").write_text("[]")
+    rows = list(convert(source, tmp_path / "logs", to="maybenot"))
+    assert [row["packets"] for row in rows] == [4, 4, 4] and "settings.json" in notes[1]
+    assert written(tmp_path / "logs")["a/1.log"].startswith("0,s,100\n10000000,r,1400\n")
+    list(convert(tmp_path / "logs", tmp_path / "text"))
+    assert written(tmp_path / "text") == dict.fromkeys(
+        ["a/1.txt", "a/no suffix.txt", "b/1.txt"], TEXT
+    )
+    list(convert([tmp_path / "text/a", tmp_path / "text/b"], tmp_path / "all.npz"))
+    list(convert(tmp_path / "all.npz", tmp_path / "cells"))
+    assert sorted(written(tmp_path / "cells")) == ["a/all.0.txt", "a/all.1.txt", "b/all.2.txt"]
+
+
+def test_an_empty_folder_or_a_pipe_stops_no_other(source, tmp_path):
+    (tmp_path / "void").mkdir()
+    os.mkfifo(tmp_path / "pipe.pcap")
+    rows = list(convert([tmp_path / "void", tmp_path / "pipe.pcap", source], tmp_path / "out"))
+    assert ["error" in row for row in rows] == [True, True, False, False]

@@ -40,7 +40,7 @@ def test_the_client_is_inferred(sizes, frames):
     ids=["two clients", "equal ports"],
 )
 def test_an_ambiguous_client_is_asked_for(sizes, frames, other, expected):
-    with pytest.raises(UserError, match="--client") as error:
+    with pytest.raises(UserError, match="`clients`") as error:
         sizes(pcap(frames))
     assert "192.0.2.1 " in str(error.value) and other in str(error.value)
     assert sizes(pcap(frames), clients=[other]) == expected
@@ -56,7 +56,7 @@ def test_two_address_families_are_one_client_only_on_one_card(sizes):
 
 def test_a_port_settles_a_connection_within_one_machine(sizes):
     content = pcap(exchange([1, -2], ("::1", 50000), ("::1", 40000)))
-    with pytest.raises(UserError, match="--port"):
+    with pytest.raises(UserError, match="`ports`"):
         sizes(content)
     assert sizes(content, ports=[40000]) == [1, -2]
 

@@ -73,6 +73,7 @@ def test_damage_ends_the_reading_and_is_reported(read, content):
     ("content", "message"),
     [
         (b"", "is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (b"0.0\t100\n", "pcap or pcapng header"),
         (gzip.compress(b"text"), "pcap or pcapng header"),
         (pcap([]), "no TCP or UDP payload"),

@@ -3,12 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from page_loads import page_loads
+from pcaps import exchange, pcap, visit
 
 from forensic_core.errors import NotApplicable, UserError
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting import datasets
-from traffic_fingerprinting.datasets import loading, protocols, splitting
-from traffic_fingerprinting.formats import write_wang
+from traffic_fingerprinting.datasets import named, protocols, splitting
+from traffic_fingerprinting.formats import naming, write_wang
 from traffic_fingerprinting.traces import Trace, TraceSet
 
 
@@ -32,7 +33,7 @@ def test_a_folder_is_split_within_each_site_by_the_seed(folder):
 
 def test_a_users_own_split_is_kept(tmp_path):
     write_wang(page_loads(2, 3), tmp_path / "Train")
-    write_wang(page_loads(2, 1), tmp_path / "test")
+    write_wang(page_loads(2, 1, seed=1), tmp_path / "test")
     (split,) = datasets.splits(tmp_path)
     assert (len(split.train), split.test.names.tolist()) == (6, ["test/0-0", "test/1-0"])
 
@@ -70,7 +71,7 @@ def test_no_unmonitored_site_is_on_both_sides(folder):
 def test_visits_to_an_unmonitored_site_are_grouped_by_name(names, expected):
     traces = page_loads(1, 3).labelled([UNMONITORED] * 3)
     traces = replace(traces, names=np.array([f"unmonitored/{name}" for name in names]))
-    assert splitting.groups(traces).tolist() == expected
+    assert splitting.groups(naming.with_columns(traces)).tolist() == expected
 
 
 def test_mistakes_are_named(folder):
@@ -86,18 +87,43 @@ def test_mistakes_are_named(folder):
 def test_stale_rounds_are_those_before_november(monkeypatch):
     rounds = ["29-09-18_1", "14-10-18_1", "05-11-18_1", "06-11-18_1", "15-11-18-164327_1"]
     traces = TraceSet.from_traces([Trace(np.ones(1))] * 5, labels=["0"] * 5)
-    monkeypatch.setattr(protocols, "load", lambda _: replace(traces, names=np.array(rounds)))
+    monkeypatch.setattr(protocols, "load_named", lambda _: replace(traces, names=np.array(rounds)))
     (stale,), (fresh,) = datasets.splits("doh750", "stale"), datasets.splits("doh750", "fresh")
     assert [*stale.train.names, *fresh.train.names, *stale.test.names] == rounds
     assert fresh.test.names.tolist() == rounds[4:]
 
 
-def test_a_set_is_parsed_once(folder, monkeypatch):
-    monkeypatch.setattr(loading.catalogue, "locate", lambda name: folder)
+def test_a_set_is_parsed_once_for_each_state_of_its_folder(folder, monkeypatch):
+    monkeypatch.setenv("TELLTRACE_DATA", str(folder.parent))
+    folder = folder.rename(folder.with_name("ssh79"))
     first = datasets.load("ssh79")
-    (folder / "0-0").write_text("no longer a trace")
-    assert datasets.load("ssh79").digest() == first.digest()
+    with monkeypatch.context() as patch:
+        patch.setitem(named._READERS, "ssh79", None)
+        assert datasets.load("ssh79").digest() == first.digest()
+    (folder / "0-0").write_text("0 77\n")
+    assert datasets.load("ssh79")[0].sizes.tolist() == [77]
     assert first.unit == "frame"
+
+
+def test_every_source_comes_through_one_loader(tmp_path, monkeypatch, notes):
+    monkeypatch.chdir(tmp_path)
+    for site, number, copy in np.ndindex(2, 4, 3):
+        (tmp_path / f"lab_ssh/{site}").mkdir(parents=True, exist_ok=True)
+        times = np.random.default_rng([site, number]).random(33).cumsum()
+        content = pcap(exchange(visit(site, number)), times)
+        (tmp_path / f"lab_ssh/{site}/{number}-{copy}.pcap").write_bytes(content)
+    (split,) = datasets.splits(tmp_path / "lab_ssh")
+    assert len(split.train) + len(split.test) == len(datasets.visits("lab_ssh")) == 8
+    assert "16 of 24 traces are exact copies" in notes[0]
+    assert (len(datasets.load("lab_ssh")), len(datasets.visits("lab_tls"))) == (24, 600)
+    assert len(datasets.splits("lab_ssh")[0].train) == 420
+
+
+def test_only_single_visits_are_learned_from(tmp_path, notes):
+    np.savez(tmp_path / "a.npz", X=[[1, -1], [-1, 1], [1, 1]], y=[[1, 0], [1, 1], [0, 1]])
+    assert datasets.load(tmp_path / "a.npz").label_sets == [("0",), ("0", "1"), ("1",)]
+    assert datasets.visits(tmp_path / "a.npz").labels.tolist() == ["0", "1"]
+    assert "1 of 3 traces hold several loads" in notes[0]
 
 
 @pytest.mark.parametrize(

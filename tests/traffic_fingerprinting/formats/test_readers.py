@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 
 import numpy as np
@@ -9,18 +10,9 @@ from page_loads import packets_of, page_loads
 
 from forensic_core.errors import UserError
 from forensic_core.predictions import UNMONITORED
-from traffic_fingerprinting.formats import read_traces, write_wang, write_wflib
+from traffic_fingerprinting.formats import read_traces
 
 CLEAN = "0.0\t517\n0.25\t-2896\n1.5\t93\n"
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="trace.txt", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_traces(tmp_path / name, **options)
-
-    return read
 
 
 def fill(folder, files):
@@ -63,9 +55,9 @@ def test_ways_of_saving_one_trace_agree(read, text):
         ("#DIV/0!\t5\n1\t-5\n", "line 1: the time"),
         ("0\t5\n1\t-1,000\n", "line 2: the size"),
         ("0 5\n1 1e12\n", "line 2: the size"),
-        ("0 5 7\n", "line 1: expected a time and a signed size"),
+        ("0 5\n1 -5\n2 5 7\n", "line 3: expected a time and a signed size"),
         ("some words\nand more\n", "line 1"),
-        ("time,size,direction\n0,5,0\n", "line 2: the direction"),
+        ("time,size,direction\n0,5,2\n", "line 2: the direction"),
         ("time,size,length\n0,5,5\n", "could be the size"),
         ("time,size\n0,5\n1,-5\n0,5\n", "line 4: time starts again"),
         ("site,size\na,5\nb,-5\n", "Add a `trace` column"),
@@ -136,7 +128,7 @@ def test_flat_names_give_sites_and_strays_are_passed_over(tmp_path, notes):
     traces = read_traces(fill(tmp_path, files | strays | {"Features": pickle.dumps([])}))
     assert traces.names.tolist() == ["2-9.cell", "2-10", "17", "a.com_1.txt"]
     assert traces.labels.tolist() == ["2", "2", UNMONITORED, "a.com"]
-    assert "pickle" in notes[0]
+    assert "Skipped 4: 3 hidden" in notes[0] and "pickle" in notes[1]
 
 
 def test_folders_name_sites_and_captures_go_to_the_callers_reader(tmp_path):
@@ -147,15 +139,17 @@ def test_folders_name_sites_and_captures_go_to_the_callers_reader(tmp_path):
     assert packets_of(traces)[2] == packets_of(page_loads(1, 1))[0]
 
 
-def test_no_site_is_lost_in_silence(tmp_path, notes):
-    fill(tmp_path, {"README.md": "", "news/0.txt": CLEAN, "shop/0.txt": CLEAN, "a.model": b"\xff"})
-    assert read_traces(tmp_path).labels.tolist() == ["news", "shop"] and not notes
-    read_traces(
-        fill(tmp_path, dict.fromkeys(["mail/0.log", "news/a/0.log", "shop/may/0.txt"], CLEAN))
-    )
-    assert "from mail. " in notes[0] and "shop/may/0.txt is a visit to shop" in notes[1]
-    with pytest.raises(UserError, match=r"if 0\.log is a trace"):
-        read_traces(tmp_path / "mail")
+def test_nothing_is_passed_over_in_silence_or_stops_the_rest(tmp_path, notes):
+    files = {"news/0.txt": CLEAN, "mail/0.log": CLEAN, "shop/may/0.txt": CLEAN}
+    fill(tmp_path, files | {"README.md": "", "blog/run.log": "12:00 started\n"})
+    (tmp_path / "void").mkdir()
+    (tmp_path / "news/lost").symlink_to("nowhere")
+    os.mkfifo(tmp_path / "news/pipe")
+    assert read_traces(tmp_path).labels.tolist() == ["mail", "news", "shop"]
+    assert notes[0].startswith("Skipped 4: 2 named as a note") and "leads nowhere" in notes[1]
+    assert "shop/may/0.txt is a visit to shop" in notes[2]
+    with pytest.raises(UserError, match="no trace files"):
+        read_traces(tmp_path / "blog")
 
 
 @pytest.mark.parametrize("folder", ["test", "Training", "monitored"])
@@ -172,28 +166,3 @@ def test_a_sorting_folder_beside_sites_is_read_only_if_its_files_name_them(tmp_p
     assert read_traces(fill(tmp_path, {"test/news/0": CLEAN})).labels.tolist().count("news") == 3
     with pytest.raises(UserError, match="train/test/visit-0 is unclear"):
         read_traces(fill(tmp_path, {"train/test/visit-0": CLEAN}))
-
-
-def test_exports_read_back_and_overwrite_nothing(tmp_path):
-    traces = page_loads(3, 2).labelled(["a", "a", "b", "b", UNMONITORED, UNMONITORED])
-    assert write_wang(traces, tmp_path / "wang") == ["a", "b", UNMONITORED]
-    write_wflib(traces, tmp_path / "x.npz")
-    text, cells = read_traces(tmp_path / "wang"), read_traces(tmp_path / "x.npz")
-    assert text.names.tolist() == ["0", "0-0", "0-1", "1", "1-0", "1-1"]
-    assert packets_of(text.take([1, 2, 4, 5, 0, 3])) == packets_of(traces)
-    assert (cells.sizes == np.sign(traces.sizes)).all()
-    assert cells.labels.tolist() == list("001122")
-    np.testing.assert_allclose(cells.times, traces.times, atol=1e-5)
-    for write, name in (write_wang, "wang"), (write_wflib, "x.npz"):
-        with pytest.raises(UserError, match="already exists"):
-            write(traces, tmp_path / name)
-
-
-def test_an_npz_of_directions_has_no_times_and_one_of_objects_is_refused(tmp_path):
-    np.savez(tmp_path / "a.npz", X=np.array([[1, -1, 0], [-1, 1, 1]]), y=np.array([0.0, 1.0]))
-    traces = read_traces(tmp_path / "a.npz")
-    assert packets_of(traces) == [[1, -1], [-1, 1, 1]]
-    assert (traces.has_times, traces.labels.tolist()) == (False, ["0", "1"])
-    np.savez(tmp_path / "b.npz", X=np.array([{}]), y=np.zeros(1))
-    with pytest.raises(UserError, match="pickles"):
-        read_traces(tmp_path / "b.npz")

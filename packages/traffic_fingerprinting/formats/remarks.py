@@ -1,0 +1,48 @@
+"""Notes about single files, gathered so that a folder of them gives each note once."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from forensic_core import progress
+
+
+class _Recorder(progress.Listener):
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+
+
+@contextmanager
+def recording() -> Iterator[list[str]]:
+    """Keep the notes that are made inside, instead of showing them."""
+    recorder = _Recorder()
+    with progress.listening(recorder):
+        yield recorder.notes
+
+
+class Remarks:
+    """Notes that differ only in their numbers count as one."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+        self._files: dict[str, set[Path]] = {}
+
+    @contextmanager
+    def about(self, path: Path) -> Iterator[None]:
+        with recording() as notes:
+            yield
+        for text in notes:
+            kind = re.sub(r"\d[\d.,:a-f-]*", "0", text)
+            self._first.setdefault(kind, f"{path}: {text}")
+            self._files.setdefault(kind, set()).add(path)
+
+    def note(self) -> None:
+        for kind, text in self._first.items():
+            more = len(self._files[kind]) - 1
+            progress.note(
+                f"{text} The like holds for {more:,} more of the files." if more else text
+            )
