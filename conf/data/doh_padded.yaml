@@ -1,0 +1,2 @@
+name: doh_padded
+path: null

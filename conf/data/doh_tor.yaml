@@ -1,0 +1,2 @@
+name: doh_tor
+path: null
