@@ -71,6 +71,29 @@ def test_a_wrong_checksum_is_refused(two_files):
     assert catalogue.find("kodak") is None
 
 
+def test_a_copy_that_was_damaged_later_is_pointed_out_and_left_alone(two_files, notes):
+    (download.fetch("kodak", two_files.url) / "a.png").write_text("mine")
+    assert (download.fetch("kodak", two_files.url) / "a.png").read_text() == "mine"
+    assert "differs from the catalogued kodak" in notes[0]
+
+
+@pytest.mark.parametrize("kept", [0, 20, 900])
+def test_an_archive_that_was_cut_short_is_refused_until_it_is_whole(
+    no_data, tmp_path, monkeypatch, kept
+):
+    monkeypatch.setenv("TELLTRACE_DATA", str(tmp_path))
+    (tmp_path / "0-0").write_text(" ".join(map(str, range(9999))))
+    with tarfile.open(path := tmp_path / "ssh79.tar.xz", "w:xz") as archive:
+        archive.add(tmp_path / "0-0", "0-0")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:kept])
+    for _ in range(2):
+        with pytest.raises(UserError, match=r"is damaged.*Get it again"):
+            catalogue.locate("ssh79")
+    path.write_bytes(whole)
+    assert (catalogue.locate("ssh79") / "0-0").read_text().endswith("9998")
+
+
 def test_without_data_the_errors_name_the_variable(no_data):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -33,6 +33,8 @@ def unpack(archive: Path, folder: Path) -> None:
                 _check_size(archive, count, written)
     except libarchive.ArchiveError as error:
         raise UserError(f"{archive} is damaged ({error.msg}). Get it again.") from error
+    if not written:
+        raise UserError(f"{archive} is damaged (it holds no data). Get it again.")
 
 
 def _destination(folder: Path, name: str, archive: Path) -> Path:

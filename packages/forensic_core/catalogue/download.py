@@ -12,7 +12,7 @@ from filelock import FileLock
 from forensic_core import cache, progress
 from forensic_core.catalogue.archives import unpack
 from forensic_core.catalogue.entries import DataSet, entry
-from forensic_core.catalogue.local import fetched_path, find, locate
+from forensic_core.catalogue.local import fetched_path, find, fingerprint, locate
 from forensic_core.errors import UserError
 from forensic_core.files import atomic
 
@@ -30,6 +30,11 @@ def fetch(name: str, mirror: str | None = None) -> Path:
     with FileLock(fetched_path(data).with_suffix(".lock")):
         if find(name) is None:
             _install(data, mirror)
+        elif fingerprint(name) != data.fingerprint:
+            progress.note(
+                f"{find(name)} differs from the catalogued {name}, so results on it will too. If "
+                "you did not change it, it is damaged: move it away, and get the set again."
+            )
     return locate(name)
 
 
