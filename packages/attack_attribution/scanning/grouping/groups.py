@@ -1,0 +1,146 @@
+"""Joining the images whose sketches match."""
+
+from array import array
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from tempfile import TemporaryFile
+from typing import IO
+
+import numpy as np
+
+from attack_attribution.scanning.grouping.neighbours import agreement, alike_pairs
+from attack_attribution.scanning.grouping.sketches import FAINT_BITS, Signs, Sketch
+
+#: What a match of each kind of sketch shows. Copies of one photo match in every kind, and images
+#: with one perturbation may match as patches, so a pair counts under the first that joins it.
+SHARED = {"source": "source", "fine": "perturbation", "patch": "patch", "faint": "perturbation"}
+_SHARES = sorted(set(SHARED.values()))
+#: How often each kind is sorted. A weaker match needs more tries.
+SORTS = {"source": 32, "fine": 64, "patch": 16}
+#: A faint match is too weak to be found by sorting. It is sought among so many images before.
+RECENT = 1000
+
+
+@dataclass(frozen=True)
+class Group:
+    #: From 1, in the order of the groups' first images.
+    number: int
+    #: Any of "source", "perturbation" and "patch".
+    shares: tuple[str, ...]
+    size: int
+
+
+class Groups:
+    """The group of each image that has one, by the 64-bit key that came with its sketch."""
+
+    def __init__(self, keys: np.ndarray, roots: np.ndarray, shares: np.ndarray) -> None:
+        #: Of all images, grouped or not.
+        self.count = len(keys)
+        grouped = np.flatnonzero(shares[roots])
+        firsts, self._numbers, self._sizes = np.unique(
+            roots[grouped], return_inverse=True, return_counts=True
+        )
+        self._keys, self._shares = keys[grouped], shares[firsts]
+        self._order = self._keys.argsort()
+
+    def get(self, key: int) -> Group | None:
+        at = self._keys.searchsorted(np.uint64(key), sorter=self._order)
+        if at == len(self._keys) or self._keys[self._order[at]] != key:
+            return None
+        index = int(self._numbers[self._order[at]])
+        shares = tuple(name for bit, name in enumerate(_SHARES) if self._shares[index] >> bit & 1)
+        return Group(index + 1, shares, int(self._sizes[index]))
+
+    def examples(self, groups: int, each: int) -> frozenset[int]:
+        """The keys of the first images of the first groups."""
+        firsts = (self._keys[self._numbers == index][:each] for index in range(groups))
+        return frozenset(key for keys in firsts for key in keys.tolist())
+
+
+def find_groups(sketches: Iterable[tuple[int, Sketch]]) -> Groups:
+    """Memory grows by some tens of bytes an image. The sketches wait in temporary files."""
+    keys, recent = array("Q"), _Recent()
+    with ExitStack() as stack:
+        shelves = {kind: _Shelf(stack.enter_context(TemporaryFile())) for kind in SORTS}
+        for image, (key, sketch) in enumerate(sketches):
+            keys.append(key)
+            for kind, signs in sketch._asdict().items():
+                if signs:
+                    shelves.get(kind, recent).add(image, signs)
+        forest = _Forest(len(keys))
+        for kind, shared in SHARED.items():
+            for pairs in shelves[kind].pairs(SORTS[kind]) if kind in shelves else recent.pairs():
+                forest.join(pairs, shared)
+    return Groups(np.asarray(keys), forest.roots(np.arange(len(keys))), forest.shares)
+
+
+class _Shelf:
+    """One kind of sketch of every image, kept on disk until all have come."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._images, self._thresholds = file, array("I"), array("f")
+
+    def add(self, image: int, signs: Signs) -> None:
+        self._file.write(signs.bits.tobytes())
+        self._images.extend([image] * len(signs.bits))
+        self._thresholds.extend([signs.threshold] * len(signs.bits))
+
+    def pairs(self, sorts: int) -> Iterator[np.ndarray]:
+        if self._images:
+            self._file.flush()
+            images = np.asarray(self._images)
+            bits = np.asarray(np.memmap(self._file, np.uint64, "r")).reshape(len(images), -1)
+            for rows in alike_pairs(bits, np.asarray(self._thresholds), sorts):
+                yield images[rows]
+
+
+class _Recent:
+    """The faint sketches of the last images, against which each new one is matched."""
+
+    def __init__(self) -> None:
+        self._bits = np.zeros((RECENT, FAINT_BITS // 64), np.uint64)
+        self._images, self._thresholds = np.zeros(RECENT, int), np.zeros(RECENT)
+        self._count, self._found = 0, array("I")
+
+    def add(self, image: int, signs: Signs) -> None:
+        held = slice(self._count)
+        least = np.maximum(self._thresholds[held], signs.threshold)
+        margins = agreement(self._bits[held].T, signs.bits.T) - least
+        # A few matches are enough to join a group, however large.
+        for row in np.argsort(-margins)[: min(3, np.sum(margins >= 0))]:
+            self._found.extend([self._images[row], image])
+        row = self._count % RECENT
+        self._bits[row], self._images[row], self._thresholds[row] = (
+            signs.bits,
+            image,
+            signs.threshold,
+        )
+        self._count += 1
+
+    def pairs(self) -> list[np.ndarray]:
+        return [np.asarray(self._found).reshape(-1, 2).T]
+
+
+class _Forest:
+    """Disjoint sets of images. The first image of a set is its root."""
+
+    def __init__(self, count: int) -> None:
+        self._parents = np.arange(count)
+        #: At each root, a bit for each of `_SHARES` that joined the set.
+        self.shares = np.zeros(count, np.uint8)
+
+    def join(self, pairs: np.ndarray, shared: str) -> None:
+        roots = self.roots(pairs)
+        for pair in roots.T[roots[0] != roots[1]]:
+            first, later = sorted(self.roots(pair).tolist())
+            if first != later:
+                self._parents[later] = first
+                self.shares[first] |= self.shares[later] | 1 << _SHARES.index(shared)
+
+    def roots(self, images: np.ndarray) -> np.ndarray:
+        roots = self._parents[images]
+        while ((above := self._parents[roots]) != roots).any():
+            roots = above
+        self._parents[images] = roots
+        return roots

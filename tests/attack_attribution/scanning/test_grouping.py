@@ -1,0 +1,78 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from attack_attribution.images import photos
+from attack_attribution.scanning.grouping import Group, find_groups, neighbours, sketch
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module")
+def originals():
+    return [
+        np.array(Image.fromarray(each.pixels()).resize((192, 192))) for each in photos.samples()
+    ]
+
+
+def grouped(images):
+    groups = find_groups(enumerate(map(sketch, images)))
+    return [groups.get(key) for key in range(len(images))]
+
+
+def signs(shape):
+    return 8 * RNG.choice([-1, 1], shape)
+
+
+def added(image, change):
+    return (image + change).clip(0, 255).astype(np.uint8)
+
+
+def pasted(image, patch, at):
+    image = image.copy()
+    image[at : at + len(patch), 2 * at : 2 * at + len(patch)] = patch
+    return image
+
+
+def as_jpeg(image):
+    Image.fromarray(image).save(buffer := io.BytesIO(), "JPEG", quality=90)
+    return np.array(Image.open(buffer))
+
+
+@pytest.mark.parametrize("save", [np.asarray, as_jpeg])
+def test_each_kind_of_group_is_found_and_named(originals, save):
+    universal, patch = signs((192, 192, 3)), RNG.integers(256, size=(40, 40, 3))
+    images = [added(image, universal) for image in originals[:3]]
+    images += [pasted(image, patch, 23 * at) for at, image in enumerate(originals[3:5])]
+    images += [added(image, signs(universal.shape)) for image in [originals[5], *originals[5:]]]
+    assert grouped(list(map(save, images))) == [
+        *[Group(1, ("perturbation",), 3)] * 3,
+        *[Group(2, ("patch",), 2)] * 2,
+        *[Group(3, ("source",), 2)] * 2,
+        *[None] * 4,
+    ]
+
+
+def test_plainness_and_borders_make_no_group(originals):
+    flat = [np.full((100, 100, 3), level, np.uint8) for level in (0, 99, 255)]
+    boxed = [np.pad(image, ((32, 32), (0, 0), (0, 0))) for image in originals]
+    grey = [image[::6, ::6, [1, 1, 1]].copy() for image in originals[:1]]
+    assert not any(grouped([*flat, *boxed[1:], *grey, np.zeros((5, 900, 3), np.uint8)]))
+
+
+def test_sorting_finds_planted_pairs_at_a_cost_in_step_with_the_count(monkeypatch):
+    compared = []
+
+    def counting(first, second, real=neighbours.agreement):
+        compared.append(first.shape[1])
+        return real(first, second)
+
+    monkeypatch.setattr(neighbours, "agreement", counting)
+    values = RNG.random((5000, 1024)) < 0.5
+    values[-50:] = values[:50] ^ (RNG.random((50, 1024)) < 0.2)
+    bits = np.packbits(values, axis=1).view(np.uint64)
+    pairs = np.hstack(list(neighbours.alike_pairs(bits, np.full(5000, 0.22), sorts=64)))
+    assert set(map(tuple, np.sort(pairs.T))) == {(row, 4950 + row) for row in range(50)}
+    assert sum(compared) < 1.01 * 5000 * 64 * neighbours.FOLLOWERS
