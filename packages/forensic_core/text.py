@@ -15,6 +15,8 @@ def for_csv(value: object) -> object:
 
 def for_terminal(text: str) -> str:
     """Control characters, and bytes of a name that is not UTF-8, are spelt out."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

@@ -15,6 +15,9 @@ import typer
 from forensic_core.text import for_csv, for_terminal
 
 Row = Mapping[str, Any]
+TABLE_PAGE = 1000
+#: The columns that hold whole sentences.
+PROSE = ("reason", "error")
 
 
 class Format(StrEnum):
@@ -94,21 +97,22 @@ def print_rows(
     as soon as it comes. The table shows the `columns` of `summarise(row)`.
     """
     failures = 0
-    kept = []
+    table = _Table([*columns, "error"])
     if format is Format.csv:
         writer = csv.DictWriter(sys.stdout, [*columns, "error"], lineterminator="\n")
         writer.writeheader()
-    for row in rows:
-        failures += "error" in row
-        if format is Format.json:
-            print(json.dumps(row), flush=True)
-        elif format is Format.csv:
-            writer.writerow({name: _csv_cell(row.get(name)) for name in writer.fieldnames})
-            sys.stdout.flush()
-        else:
-            kept.append(row if "error" in row else summarise(row))
-    if kept:
-        _print_table(kept, [*columns, "error"])
+    try:
+        for row in rows:
+            failures += "error" in row
+            if format is Format.json:
+                print(json.dumps(row), flush=True)
+            elif format is Format.csv:
+                writer.writerow({name: _csv_cell(row.get(name)) for name in writer.fieldnames})
+                sys.stdout.flush()
+            else:
+                table.add(row if "error" in row else summarise(row))
+    finally:  # an interrupted command still shows what it found
+        table.flush()
     return failures
 
 
@@ -118,17 +122,55 @@ def _csv_cell(value: Any) -> object:
     return for_csv(for_terminal(value)) if isinstance(value, str) else value
 
 
-def _print_table(rows: Sequence[Row], columns: Sequence[str]) -> None:
+class _Table:
+    """The columns that hold anything, printed a page at a time so that memory stays steady."""
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._widths = dict.fromkeys(columns, 0)
+        self._heading = ""
+        self._rows: list[dict[str, str]] = []
+
+    def add(self, row: Row) -> None:
+        self._rows.append({name: _table_cell(row.get(name)) for name in self._widths})
+        if len(self._rows) == TABLE_PAGE:
+            self.flush()
+
+    def flush(self) -> None:
+        rows, self._rows = self._rows, []
+        if not rows:
+            return
+        for name, width in self._widths.items():
+            self._widths[name] = max(width, *(len(row[name]) for row in rows))
+        used = {name: max(width, len(name)) for name, width in self._widths.items() if width}
+        if sys.stdout.isatty():
+            _print_folded(list(used), rows)
+            return
+        cells = [[row[name] for name in used] for row in rows]
+        # In a pipe or a file, a row stays on one line.
+        heading, *lines = (
+            "  ".join(map(str.ljust, row, used.values())).rstrip() for row in [list(used), *cells]
+        )
+        print(*[heading] * (heading != self._heading), *lines, sep="\n", flush=True)
+        self._heading = heading
+
+
+def _print_folded(columns: Sequence[str], rows: Sequence[Mapping[str, str]]) -> None:
+    """To the terminal's width. Sentences would crowd out the rest, so they become footnotes."""
     from rich.console import Console
     from rich.table import Column, Table
 
-    used = [name for name in columns if any(row.get(name) is not None for row in rows)]
-    table = Table(*(Column(name, overflow="fold") for name in used), box=None, pad_edge=False)
+    notes: dict[str, str] = {}
+
+    def shown(name: str, text: str) -> str:
+        return notes.setdefault(text, f"[{len(notes) + 1}]") if text and name in PROSE else text
+
+    table = Table(*(Column(name, overflow="fold") for name in columns), box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(_table_cell(row.get(name)) for name in used))
-    # In a pipe or a file, a row stays on one line.
-    width = None if sys.stdout.isatty() else 10_000
-    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+        table.add_row(*(shown(name, row[name]) for name in columns))
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.print(table)
+    for text, mark in notes.items():
+        console.print(mark, text)
 
 
 def _table_cell(value: Any) -> str:

@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from telltrace import output
+
 PRINTER = """
 import pathlib, sys, typer
 from forensic_core import progress, terminal
@@ -23,3 +25,14 @@ def test_a_file_is_written_though_the_reader_has_left(tmp_path, format):
         process.stdout.close()
     assert process.returncode == 0
     assert (tmp_path / "owed").exists()
+
+
+def test_a_long_table_is_printed_as_it_comes(capsys):
+    def rows():
+        yield from ({"path": "a", "score": 0.5} for _ in range(output.TABLE_PAGE + 1))
+        assert capsys.readouterr().out.count("\n") == output.TABLE_PAGE + 1
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        output.print_rows(rows(), output.Format.table, ["path", "unused", "score"])
+    assert capsys.readouterr().out == "a     0.5\n"
