@@ -1,43 +1,28 @@
 """Scanning a user's images, on this machine's cores or on a cluster."""
 
 import functools
-import os
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from attack_attribution.images import reading
-from attack_attribution.scanning.pictures import Pictures, draw
-from attack_attribution.scanning.scanner import Scanner
+from attack_attribution.images.reading import ImageLike, Origin, Part
+from attack_attribution.scanning import jobs, scanner
+from attack_attribution.scanning.finding import Finding
+from attack_attribution.scanning.grouping import Groups, Sketch, find_groups, sketch
+from attack_attribution.scanning.pictures import draw
+from attack_attribution.scanning.scanner import FPR, SHIPPED, Scanner
 from attack_attribution.scanning.verdict import Verdict
-from forensic_core import model_file, progress
+from forensic_core import progress
 from forensic_core.errors import UserError
-from forensic_core.fanout import fan_out
-from forensic_core.files import find_files
+from forensic_core.files import AnyPath, Skipped, as_paths
 
-SHIPPED = Path(__file__).with_name("scanner.safetensors")
-#: Starting workers takes longer than scanning fewer bytes than this.
-FEWEST_BYTES_TO_SHARE = 2_000_000
-
-AnyPath = str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One file's verdict or, if it could not be read, the error."""
-
-    path: Path
-    verdict: Verdict | None = None
-    error: str | None = None
-    pictures: Pictures | None = None
-
-    def as_row(self) -> dict[str, Any]:
-        found = asdict(self.verdict) if self.verdict else {"error": self.error}
-        return {"path": str(self.path), **found}
+#: Small images go to the scanner together, up to so many values.
+BATCH_VALUES = 2**21
+#: Where there are pictures, so many images of so many groups get them whatever their verdict.
+PICTURED_GROUPS, PICTURED_MEMBERS = 40, 6
 
 
 def load_scanner(model: AnyPath | None = None) -> Scanner:
@@ -46,37 +31,107 @@ def load_scanner(model: AnyPath | None = None) -> Scanner:
     return _load(path, path.stat().st_mtime_ns if path.is_file() else 0)
 
 
-def scan(image: AnyPath | Image.Image | np.ndarray, model: AnyPath | None = None) -> Verdict:
-    """The verdict on one file, Pillow image or array. Raises `UserError` if it is no image."""
-    return load_scanner(model).scan(reading.to_bytes(reading.read_image(image)))
+def scan(image: ImageLike, model: AnyPath | None = None, *, fpr: float = FPR) -> Verdict:
+    """The verdict on one image: a path, bytes, an open file, a Pillow image, or any tensor.
+
+    `fpr` is the share of honest images that may be called adversarial. Raises `UserError` for what
+    is not one image; `scan_batch` takes several.
+    """
+    return load_scanner(model).scan(reading.read_image(image), fpr)
+
+
+def scan_batch(
+    images: ImageLike, model: AnyPath | None = None, *, fpr: float = FPR
+) -> list[Verdict]:
+    """As `scan`, with a verdict on each image of a batch, an archive or an animation."""
+    batches = jobs.batched(reading.read_images(images), lambda pixels: pixels.size / BATCH_VALUES)
+    examine_all = load_scanner(model).examine_all
+    return [verdict for batch in batches for verdict, _ in examine_all(batch, fpr)]
 
 
 def scan_files(
-    paths: Iterable[AnyPath], model: AnyPath | None = None, *, pictures: bool = False
+    paths: AnyPath | Iterable[AnyPath],
+    model: AnyPath | None = None,
+    *,
+    fpr: float = FPR,
+    group: bool = True,
+    pictures: bool | Collection[str] = False,
 ) -> Iterator[Finding]:
-    """A finding for each file, and for each image under each folder, in order."""
+    """A finding for each image in one path or several, lazily and in order.
+
+    Folders, archives and batches are opened. What is passed over is counted in a note at the end.
+
+    Settings:
+        model: A detector's file, in place of the shipped one.
+        fpr: The share of honest images that may be called adversarial.
+        group: Whether to find the images that belong together. That reads all of them once before
+            the first finding.
+        pictures: Whether to draw what a report shows, or the verdicts to draw it for. That
+            collection may shrink while the scan runs.
+    """
+    scanner.check_fpr(fpr)
     load_scanner(model)  # a bad model is one error, and not one for each file
-    files = [file for path in paths for file in _images_at(Path(path))]
-    small = sum(file.stat().st_size for file in files if file.is_file()) < FEWEST_BYTES_TO_SHARE
-    examine = functools.partial(_examine, Path.cwd(), model, pictures)
-    return iter(progress.track(fan_out(examine, files, 1 if small else -1), "Scanning", len(files)))
+    examiner = _Examiner(Path(model).absolute() if model else None, fpr)
+    return _scan_files(as_paths(paths), examiner, group, pictures)
 
 
-def _images_at(path: Path) -> list[Path]:
-    """A folder with no images stands for itself, and so gets an error of its own."""
-    return find_files([path], reading.SUFFIXES) or [path]
+@dataclass(frozen=True)
+class _Examiner:
+    """What a worker needs to turn parts into findings."""
+
+    model: Path | None
+    fpr: float
+    #: The verdicts, and the keys of images, that get pictures.
+    pictured: frozenset[str | int] = frozenset()
+
+    def __call__(self, parts: list[Part]) -> list[Finding]:
+        images = (image for part in parts for image in part.images())
+        batches = jobs.batched(images, lambda image: np.size(image[1]) / BATCH_VALUES)
+        return [finding for batch in batches for finding in self._examine(batch)]
+
+    def _examine(self, batch: list[tuple[Origin, np.ndarray | UserError]]) -> Iterator[Finding]:
+        readable = [pixels for _, pixels in batch if isinstance(pixels, np.ndarray)]
+        results = iter(load_scanner(self.model).examine_all(readable, self.fpr) if readable else ())
+        for origin, pixels in batch:
+            if isinstance(pixels, UserError):
+                yield Finding(origin, error=str(pixels))
+                continue
+            verdict, heat = next(results)
+            wanted = self.pictured and self.pictured & {verdict.verdict, origin.key}
+            yield Finding(origin, verdict, pictures=draw(pixels, heat) if wanted else None)
 
 
-def _examine(folder: Path, model: AnyPath | None, pictures: bool, path: Path) -> Finding:
-    """`folder` is the caller's working directory, which a cluster's worker does not share."""
-    try:
-        pixels = reading.read_pixels(folder / path)
-    except UserError as error:
-        return Finding(path, error=str(error))
-    verdict, heat = load_scanner(folder / model if model else None).examine(pixels)
-    return Finding(path, verdict, pictures=draw(pixels, heat) if pictures else None)
+def _scan_files(
+    paths: list[Path], examiner: _Examiner, group: bool, pictures: bool | Collection[str]
+) -> Iterator[Finding]:
+    groups = _compare(paths) if group else None
+    examples = groups.examples(PICTURED_GROUPS, PICTURED_MEMBERS) if groups and pictures else ()
+    if isinstance(pictures, bool):
+        pictures = ("adversarial", "inconclusive", "clean") if pictures else ()
+    skipped = Skipped()
+    findings = jobs.run(
+        reading.find_parts(paths, skipped),
+        lambda: replace(examiner, pictured=frozenset([*pictures, *examples])),
+    )
+    for finding in progress.track(findings, "Scanning", groups.count if groups else None):
+        found = groups and groups.get(finding.origin.key)
+        yield replace(finding, group=found) if found else finding
+    skipped.note()
+
+
+def _compare(paths: list[Path]) -> Groups:
+    sketches = jobs.run(reading.find_parts(paths, Skipped()), lambda: _sketch_all)
+    return find_groups(progress.track(sketches, "Comparing"))
+
+
+def _sketch_all(parts: list[Part]) -> list[tuple[int, Sketch]]:
+    return [
+        (origin.key, sketch(pixels) if isinstance(pixels, np.ndarray) else Sketch())
+        for part in parts
+        for origin, pixels in part.images()
+    ]
 
 
 @functools.lru_cache(maxsize=2)
 def _load(path: Path, modified: int) -> Scanner:
-    return model_file.load(path, Scanner)
+    return scanner.load(path)

@@ -4,62 +4,72 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
-from attack_attribution.fingerprint import tiles
-from attack_attribution.fingerprint.kernels import box_mean
+from attack_attribution.images.reading import to_bytes
 from forensic_core.html import data_uri
 
 PREVIEW = 320
-RESIDUAL_SIDE, RESIDUAL_GAIN = 160, 12
-_HOT = np.array([230, 30, 20])
+RESIDUAL_SIDE, RESIDUAL_GAIN = 128, 12
+#: Heat, and its red, green, blue and opacity. The colour jumps where the verdict turns.
+HEAT_SCALE = (
+    (0.0, (60, 120, 210, 0.0)),
+    (0.4999, (60, 120, 210, 0.45)),
+    (0.5, (255, 140, 0, 0.5)),
+    (1.0, (215, 20, 20, 0.62)),
+)
 
 
 @dataclass(frozen=True)
 class Pictures:
     """Each picture is a data URI. An image that was not judged has only a preview."""
 
+    #: Width and height.
     size: tuple[int, int]
     preview: str
     heat_map: str | None = None
     residual: str | None = None
+    #: Where the residual was cut: left, top, width and height, in pixels.
+    cut: tuple[int, int, int, int] | None = None
 
 
 def draw(pixels: np.ndarray, heat: np.ndarray | None) -> Pictures:
-    """`heat` is the (rows, columns) probability of an attack in each tile."""
-    preview = Image.fromarray(pixels)
+    """`heat` is a grid of values from 0 to 1 that covers the image evenly."""
+    preview = Image.fromarray(to_bytes(pixels))
     size = preview.size
     preview.thumbnail((PREVIEW, PREVIEW))
+    # A small image is shown enlarged, and so would JPEG's blocks be.
+    format = "png" if max(size) < PREVIEW // 3 else "jpeg"
     if heat is None:
-        return Pictures(size, data_uri(preview, "jpeg"))
-    heat_map, residual = _heat_map(preview, size, heat), _residual(pixels, heat)
-    return Pictures(size, data_uri(preview, "jpeg"), data_uri(heat_map, "jpeg"), data_uri(residual))
-
-
-def _heat_map(preview: Image.Image, size: tuple[int, int], heat: np.ndarray) -> Image.Image:
-    """The preview in grey, reddened by the probability of the nearest tile."""
-
-    def nearest(shown: int, length: int) -> np.ndarray:
-        positions = (np.arange(shown) + 0.5) * length / shown
-        return np.abs(positions[:, None] - _centres(length)).argmin(axis=1)
-
-    columns, rows = map(nearest, preview.size, size)
-    opacity = 0.7 * heat[np.ix_(rows, columns)][..., None]
-    grey = 100 + 0.6 * np.asarray(preview.convert("L"))[..., None]
-    return Image.fromarray((grey * (1 - opacity) + _HOT * opacity).astype(np.uint8))
-
-
-def _residual(pixels: np.ndarray, heat: np.ndarray) -> Image.Image:
-    """The finest detail around the most suspect tile, pixel for pixel and amplified."""
+        return Pictures(size, data_uri(preview, format))
     hottest = np.unravel_index(heat.argmax(), heat.shape)
-    top, left = (
-        max(0, min(_centres(length)[tile] - RESIDUAL_SIDE // 2, length - RESIDUAL_SIDE))
-        for length, tile in zip(pixels.shape[:2], hottest, strict=True)
+    (top, height), (left, width) = map(_around, hottest, heat.shape, pixels.shape)
+    return Pictures(
+        size,
+        data_uri(preview, format),
+        data_uri(_heat_map(preview, heat), format),
+        data_uri(_residual(pixels[top : top + height, left : left + width])),
+        (left, top, width, height),
     )
-    crop = pixels[top : top + RESIDUAL_SIDE, left : left + RESIDUAL_SIDE]
-    planes = np.ascontiguousarray(crop.transpose(2, 0, 1)[None], dtype=np.float32)
-    detail = (planes - box_mean(planes, 1))[0].transpose(1, 2, 0)
+
+
+def _around(cell: np.intp, cells: int, length: int) -> tuple[int, int]:
+    """The start and the length of a stretch about a cell's centre."""
+    side = min(RESIDUAL_SIDE, length)
+    return int(np.clip((cell + 0.5) * length / cells - side / 2, 0, length - side)), side
+
+
+def _heat_map(preview: Image.Image, heat: np.ndarray) -> Image.Image:
+    """The preview in grey, tinted by the hottest cell under each of its pixels."""
+    for axis, shown in enumerate(preview.size[::-1]):
+        heat = np.maximum.reduceat(heat, np.arange(shown) * heat.shape[axis] // shown, axis)
+    stops, colours = zip(*HEAT_SCALE, strict=True)
+    tint = np.dstack([np.interp(heat, stops, channel) for channel in np.transpose(colours)])
+    grey, opacity = 100 + 0.6 * np.asarray(preview.convert("L"))[..., None], tint[..., 3:]
+    return Image.fromarray((grey * (1 - opacity) + tint[..., :3] * opacity).astype(np.uint8))
+
+
+def _residual(crop: np.ndarray) -> Image.Image:
+    """The finest detail, pixel for pixel and amplified."""
+    detail = crop - ndimage.uniform_filter(crop.astype(np.float32), (3, 3, 1))
     return Image.fromarray((128 + RESIDUAL_GAIN * detail).clip(0, 255).astype(np.uint8))
-
-
-def _centres(length: int) -> np.ndarray:
-    return tiles.origins(length) + tiles.tile_side(length) // 2

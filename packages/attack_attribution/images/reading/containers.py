@@ -41,10 +41,7 @@ _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     "xz": lzma.open,
 }
 _POINTER = "This is a Git LFS pointer, and not the file itself. Fetch it with `git lfs pull`."
-_UNKNOWN = (
-    f"This is not a picture ({', '.join(pictures.SIGNATURES)}), an array (npy, npz, safetensors, "
-    "PyTorch) or an archive (zip, tar)."
-)
+_UNKNOWN = "This is not a picture, an array or an archive of any kind that Telltrace reads."
 
 
 def find_parts(paths: AnyPath | Iterable[AnyPath], skipped: Skipped) -> Iterator[Part]:

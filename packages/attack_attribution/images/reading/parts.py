@@ -1,5 +1,6 @@
 """A piece of the input that is still to be decoded, and can be sent to a worker."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -21,6 +22,11 @@ class Origin:
     #: Of the file on disk, and of a picture file that lies inside it.
     sha256: str | None = None
     member_sha256: str | None = None
+
+    @property
+    def key(self) -> int:
+        """64 bits that tell this image from any other."""
+        return int.from_bytes(hashlib.blake2b(repr(self).encode(), digest_size=8).digest())
 
     def __truediv__(self, suffix: str) -> "Origin":
         return Origin(self.path + suffix, self.sha256, self.member_sha256)

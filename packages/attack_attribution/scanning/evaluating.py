@@ -1,0 +1,101 @@
+"""How well a scanner tells a user's own attacked images from their clean ones."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from attack_attribution.scanning.finding import Finding
+from forensic_core import evaluation, html, progress
+from forensic_core.errors import UserError
+from forensic_core.files import write_text
+
+TITLE = "Telltrace image evaluation"
+#: The false-alarm rate of `tpr_at_1_fpr`.
+HEADLINE_FPR = 0.01
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Each rate in `metrics` has its 95 % interval, as `_low` and `_high`."""
+
+    #: Of the ranking by probability: `auroc` and `tpr_at_1_fpr`. Of the verdicts: `caught`,
+    #: `cleared` (attacked, yet called clean) and `false_alarms`.
+    metrics: dict[str, float]
+    curve: evaluation.RocCurve
+    #: For "clean" and "attacked", how many images got each verdict.
+    verdicts: dict[str, Counter[str]]
+    #: The images that could not be read, which count in no figure.
+    unreadable: list[Finding]
+
+    def as_row(self) -> dict[str, Any]:
+        counts = {f"n_{side}": found.total() for side, found in self.verdicts.items()}
+        curve = {name: values.tolist() for name, values in vars(self.curve).items()}
+        return {**self.metrics, **counts, "verdicts": self.verdicts, "curve": curve}
+
+    def figures(self) -> dict[str, str]:
+        """Each figure in words, with its interval."""
+        titles = {
+            "auroc": "AUROC",
+            "tpr_at_1_fpr": "Caught at 1 % false alarms, by the best threshold",
+            "caught": "Attacked images called adversarial",
+            "cleared": "Attacked images called clean",
+            "false_alarms": "Clean images called adversarial",
+        }
+        return {
+            title: (
+                "{:.3f} ({:.3f} to {:.3f})" if name == "auroc" else "{:.1%} ({:.1%} to {:.1%})"
+            ).format(*(self.metrics[name + end] for end in ("", "_low", "_high")))
+            for name, title in titles.items()
+        }
+
+
+def evaluate(clean: Iterable[Finding], attacked: Iterable[Finding]) -> Evaluation:
+    """Score the findings of `scan_files` on two folders. An unjudged image ranks lowest."""
+    unreadable, verdicts, scores, said = [], {}, [], []
+    for side, findings in {"clean": clean, "attacked": attacked}.items():
+        start = len(said)
+        for finding in findings:
+            if finding.verdict:
+                scores.append(finding.verdict.probability)
+                said.append(finding.outcome)
+            else:
+                unreadable.append(finding)
+        verdicts[side] = Counter(said[start:])
+        if not verdicts[side]:
+            cause = "".join(f" {each.origin.path}: {each.error}" for each in unreadable[-1:])
+            raise UserError(f"No {side} image could be read.{cause}")
+    if (count := verdicts["clean"].total()) < 1 / HEADLINE_FPR:
+        progress.note(f"With {count} clean images, 1 % false alarms means none. Give 100 or more.")
+    positive, ranks, outcomes = (
+        np.arange(len(said)) >= count,
+        np.array(scores, float),
+        np.array(said),
+    )
+    found = evaluation.tpr_at_fpr(positive, ranks, HEADLINE_FPR)
+    del found["tpr_n"]  # it is `positives`
+    metrics = {
+        **evaluation.auroc(positive, ranks),
+        **{name.replace("tpr", "tpr_at_1_fpr"): value for name, value in found.items()},
+        **evaluation.rate("caught", outcomes[positive] == "adversarial"),
+        **evaluation.rate("cleared", outcomes[positive] == "clean"),
+        **evaluation.rate("false_alarms", outcomes[~positive] == "adversarial"),
+    }
+    return Evaluation(metrics, evaluation.roc_curve(positive, ranks), verdicts, unreadable)
+
+
+def write_report(result: Evaluation, path: Path) -> None:
+    from forensic_core import plots
+
+    curve = result.curve
+    line = plots.Curve(*(100 * each for each in (curve.fpr, curve.tpr, curve.low, curve.high)))
+    figure = plots.curves_figure({"": line}, "false alarms (%)", "attacked images caught (%)")
+    figure.axes[0].set_xscale("symlog", linthresh=0.1, linscale=0.3)
+    figure.axes[0].set(xlim=(0, 100), ylim=(0, 102))
+    figure.axes[0].xaxis.set_major_formatter("{x:g}")
+    context = {"title": TITLE, "result": result, "curve": html.data_uri(figure)}
+    html.check_destination(path, TITLE)
+    write_text(path, html.render_page(__package__, "evaluation.html", **context))

@@ -1,0 +1,136 @@
+import csv
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from attacked_images import attacked, clean
+from PIL import Image
+from skimage import data
+from typer.testing import CliRunner
+
+from attack_attribution.scanning import report, scan, scan_batch, scan_files
+from forensic_core.errors import UserError
+from telltrace.app import app
+
+MARKUP = "<img src=x onerror=alert(1)>.png"
+
+
+def telltrace(*arguments):
+    return CliRunner().invoke(app, ["image", *map(str, arguments)], catch_exceptions=False)
+
+
+def rows(result):
+    return {Path(row["path"]).name: row for row in map(json.loads, result.stdout.splitlines())}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    Image.fromarray(attacked(8)).save(tmp_path / MARKUP)
+    Image.fromarray(clean()).save(tmp_path / "clean.PNG")
+    Image.fromarray(data.coffee()[:20, :160]).save(tmp_path / "small.bmp")
+    (tmp_path / "broken.jpg").write_text("no image")
+    (tmp_path / "notes.txt").write_text("passed over")
+    return tmp_path
+
+
+def test_bad_files_get_their_own_rows_and_the_rest_go_on(folder, notes):
+    (folder / "empty").mkdir()
+    result = telltrace("scan", folder / "absent.png", folder / "empty", folder, "--format", "json")
+    found = rows(result)
+    assert result.exit_code == 1
+    assert {name: row.get("verdict") for name, row in found.items()} == {
+        **dict.fromkeys(["absent.png", "empty", "broken.jpg"]),
+        **{MARKUP: "adversarial", "clean.PNG": "clean", "small.bmp": "inconclusive"},
+    }
+    assert list(found["broken.jpg"]) == ["path", "error"]
+    assert list(found[MARKUP]["intervals"]) == ["epsilon", "step_size", "steps"]
+    assert found[MARKUP]["sha256"] == hashlib.sha256((folder / MARKUP).read_bytes()).hexdigest()
+    assert [found[name]["group"] for name in (MARKUP, "clean.PNG", "small.bmp")] == [1, 1, None]
+    assert notes[-1].startswith("Skipped 2") and "notes.txt" in notes[-1]
+
+
+def test_every_lossless_container_gives_the_same_verdict(tmp_path):
+    for suffix in ("png", "tif", "bmp", "webp"):
+        Image.fromarray(attacked()).save(tmp_path / f"a.{suffix}", lossless=True)
+    np.savez(tmp_path / "a.npz", np.stack([attacked().transpose(2, 0, 1) / 255] * 2))
+    result = telltrace("scan", tmp_path, "--format", "csv")
+    table = list(csv.DictReader(result.stdout.splitlines()))
+    assert (result.exit_code, len(table)) == (0, 6)
+    assert len({str(row | {"path": "", "sha256": ""}) for row in table}) == 1
+
+
+def test_check_has_a_status_of_its_own(folder):
+    names = [".", "broken.jpg", "clean.PNG"]
+    assert [telltrace("scan", folder / name, "--check").exit_code for name in names] == [3, 1, 0]
+
+
+def test_a_wrong_rate_is_one_error(folder):
+    with pytest.raises(UserError, match="fpr"):
+        telltrace("scan", folder, "--fpr", 5)
+
+
+def test_in_python_a_string_is_one_path(folder):
+    found = {finding.path.name: finding.verdict for finding in scan_files(str(folder))}
+    assert len(found) == 4
+    assert scan((folder / MARKUP).read_bytes()) == found[MARKUP]
+    assert scan_batch(np.stack([attacked(8), clean()])) == [found[MARKUP], found["clean.PNG"]]
+
+
+def test_the_report_on_a_phone(folder, browser):
+    for _ in range(2):  # it replaces its own
+        found = rows(telltrace("scan", folder, "--report", folder / "r.html", "--format", "json"))
+    page, requests = browser.new_page(viewport={"width": 360, "height": 700}), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((folder / "r.html").as_uri())
+    assert page.inner_text("#summary") == "1 adversarial, 1 inconclusive, 1 clean, 1 unreadable"
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 9
+    overflows = "each => each.scrollWidth > each.clientWidth"
+    assert not any(page.locator(part).evaluate(overflows) for part in ("html", ".scroll"))
+    assert "2 images that share one source photo" in page.inner_text("#group-1")
+    page.get_by_role("link", name=MARKUP).click()
+    assert page.inner_text("section:target h3").endswith(MARKUP)
+    assert found[MARKUP]["sha256"] in page.inner_text("section:target")
+    captions = page.locator("section:target figcaption").all_inner_texts()
+    assert [caption[:11] for caption in captions] == ["Adversarial"] * 3
+    assert page.locator("section:target .cut").count() == 2
+
+
+def test_a_long_report_counts_what_it_leaves_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "MOST_LISTED", 60)
+    np.save(tmp_path / "a.npy", np.zeros((200, 8, 8, 3), np.uint8))
+    telltrace("scan", tmp_path, "--report", tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert "140 more of this kind" in page
+    assert page.count("<img") == report.MOST_PICTURED["inconclusive"]
+
+
+@pytest.mark.parametrize("name", ["clean.PNG", "mine.html"])
+def test_a_report_replaces_nothing_of_the_users(folder, name):
+    (folder / name).write_text("mine")
+    with pytest.raises(UserError, match=name):
+        telltrace("scan", folder, "--report", folder / name)
+    assert (folder / name).read_text() == "mine"
+
+
+def test_a_cluster_gives_the_same_rows(folder, dask_cluster, monkeypatch):
+    monkeypatch.chdir(folder)
+    local = rows(telltrace("scan", ".", "--format", "json"))
+    address = dask_cluster.scheduler_address
+    assert rows(telltrace("scan", ".", "--format", "json", "--cluster", address)) == local
+
+
+def test_evaluating_on_ones_own_images(tmp_path):
+    sets = tmp_path / "clean.npy", tmp_path / "attacked.npy"
+    np.save(sets[0], [clean(), clean()])
+    np.save(sets[1], [attacked(8), attacked(8), attacked(8), clean()])
+    found = json.loads(telltrace("evaluate", *sets, "--format", "json").stdout)
+    names = ["auroc", "tpr_at_1_fpr", "caught", "cleared", "false_alarms", "n_clean", "n_attacked"]
+    assert [found[name] for name in names] == [0.875, 0.75, 0.75, 0.25, 0, 2, 4]
+    assert (found["curve"]["tpr"][0], found["curve"]["tpr"][-1]) == (0.75, 1)
+    assert "0.875" in telltrace("evaluate", *sets, "--report", tmp_path / "r.html").stdout
+    assert "0.875" in (tmp_path / "r.html").read_text()
+    with pytest.raises(UserError, match="No attacked image"):
+        telltrace("evaluate", sets[0], tmp_path / "absent")
