@@ -194,24 +194,26 @@ def _without_udp_header(column: Column) -> Column:
 
 
 def _check_unread(unread: list[Column], found: dict[str, Column], source: str) -> None:
-    """Refuse to go without sizes or times while a column may hold them."""
+    """Refuse to go without times, sizes or directions while a column may hold them."""
     numeric = [each for each in unread if _holds_numbers(each) and not each.counts_rows]
-    suspects = {
-        "size": [each for each in numeric if each.is_whole and np.abs(each.numbers).max() > 1],
-        "time": [
+    suspects = {}
+    if not found.keys() & {"time", "gap"}:
+        suspects["time"] = [
             each
             for each in numeric
             if not each.is_whole or (each.is_rising and np.ptp(each.numbers))
-        ],
-    }
+        ]
+    if "size" not in found:
+        suspects["size"] = [each for each in numeric[::-1] if (np.abs(each.numbers) > 1).any()]
+    elif not (found.keys() & {"source", *DIRECTION_ROLES} or (found["size"].numbers < 0).any()):
+        suspects["direction"] = [each for each in unread if len(set(each.cells)) == 2]
     for role, columns in suspects.items():
-        if columns and role not in found and not (role == "time" and "gap" in found):
-            titles = ", ".join(repr(each.title) for each in columns[:_SAMPLE])
-            title = columns[-1 if role == "size" else 0].title
+        if columns:
+            titles = " or ".join(sorted(repr(each.title) for each in columns[:_SAMPLE]))
             raise UserError(
                 f"{source}: no column is known to hold the {role}, but column {titles} may. Say "
-                f"which does, as with {how_to_state(title, role)}, or that one does not, with "
-                f"{how_to_state(title, IGNORE)}."
+                f"which does, as with {how_to_state(columns[0].title, role)}, or that one does "
+                f"not, with {how_to_state(columns[0].title, IGNORE)}."
             )
     if not found.keys() & {"size", "source", *DIRECTION_ROLES}:
         raise UserError(

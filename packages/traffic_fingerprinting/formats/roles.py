@@ -12,6 +12,7 @@ STATABLE = (
 )
 
 _SECONDS_IN = {
+    **dict.fromkeys(["hour", "hours"], 3600.0),
     **dict.fromkeys(["min", "minutes"], 60.0),
     **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
     **{

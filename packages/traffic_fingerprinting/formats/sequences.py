@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from traffic_fingerprinting.formats.grid import NUMBER, Grid, number
+from traffic_fingerprinting.formats.naming import natural_key
 from traffic_fingerprinting.formats.roles import IGNORE, role_of
 
 _FEWEST_COLUMNS = 4  # of packets, in a row that is a visit
@@ -74,7 +75,7 @@ def _list_columns(grid: Grid, names: list[str]) -> list[int]:
 def _numbered_columns(names: list[str]) -> dict[str, list[int]]:
     """Runs such as `size_0`, `size_1`, ... by their stem."""
     runs = defaultdict(list)
-    for i, name in enumerate(names):
+    for i, name in sorted(enumerate(names), key=lambda column: natural_key(column[1])):
         if (stem := re.sub(r"\d+", "", name)) != name:
             runs[stem].append(i)
     return {stem: run for stem, run in runs.items() if len(run) >= _FEWEST_COLUMNS}
@@ -109,7 +110,8 @@ def _with_site_column(grid: Grid, names: list[str]) -> list[str]:
 def _unpadded(row: list[str], runs: dict[str, list[int]]) -> Visit:
     visit = [[row[i] for i in run if i < len(row)] for run in runs.values()]
     sizes = max(zip(runs, visit, strict=True), key=lambda pair: role_of(pair[0]) == "size")[1]
-    real = [i for i, cell in enumerate(sizes) if cell.lower() not in _PADDING and number(cell) != 0]
+    end = max((i + 1 for i, cell in enumerate(sizes) if cell.lower() not in _PADDING), default=0)
+    real = [i for i in range(end) if number(sizes[i]) != 0]
     return [[cells[i] for i in real if i < len(cells)] for cells in visit]
 
 
@@ -118,7 +120,7 @@ def _with_named_series(packets: Grid, count: int) -> Grid:
     *about, name = packets.header
     if count > 1 or role_of(name) in _DIRECTED:
         return packets
-    if role_of(name) not in _TIMED and all(number(row[-1]) % 1 == 0 for row in packets.rows):
+    if role_of(name) not in _TIMED and not any(number(row[-1]) % 1 > 0 for row in packets.rows):
         return Grid(packets.source, [*about, "size"], packets.rows, packets.lines)
     rows = [
         [*row[:-1], row[-1].lstrip("-"), "-" if "-" in row[-1][:1] else "+"] for row in packets.rows

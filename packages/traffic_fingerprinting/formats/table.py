@@ -26,6 +26,7 @@ from traffic_fingerprinting.formats.packets import LARGEST_SIZE, make_trace
 from traffic_fingerprinting.formats.roles import bytes_in, how_to_state, words
 from traffic_fingerprinting.traces import Trace, TraceSet, Unit
 
+_TOTALS = {"total", "totals", "sum", "grand total"}
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -86,7 +87,10 @@ def _unit(columns: dict[str, Column], header: list[str]) -> Unit:
     """Wireshark's `Length` and tshark's `frame.len` count headers as well as payload."""
     if "size" not in columns or "source" not in columns:
         return "payload"
-    is_wireshark = columns["size"].title == "Length" and {"Protocol", "Info", "No."} & set(header)
+    titles = set(map(str.lower, header))
+    is_wireshark = (
+        columns["size"].title.lower() == "length" and {"protocol", "info", "no."} & titles
+    )
     return "frame" if is_wireshark or words(columns["size"].title) & {"frame", "ip"} else "payload"
 
 
@@ -177,6 +181,14 @@ def _visits(grid: Grid, columns: dict[str, Column]) -> dict[tuple[str, str, str]
     for role in columns.keys() & {"site", "trace"}:
         if "" in columns[role].cells:
             raise grid.fault(columns[role].cells.index(""), f"the {role} is missing")
+    if (
+        len(set(sites)) > 1
+        and sites[-1].lower() in _TOTALS
+        and grid.lines[sites.index(sites[-1])] == grid.lines[-1]
+    ):
+        raise grid.fault(
+            -1, f"{sites[-1]!r} looks like a row of totals. Remove it, or rename the site"
+        )
     labels, spellings = {}, dict[str, str]()
     for site in dict.fromkeys(sites):
         label = labels[site] = UNMONITORED if site.lower() == UNMONITORED else site

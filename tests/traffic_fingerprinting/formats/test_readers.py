@@ -62,6 +62,8 @@ def test_ways_of_saving_one_trace_agree(read, text):
         ("time,size\n0,5\n1,-5\n0,5\n", "line 4: time starts again"),
         ("site,size\na,5\nb,-5\n", "Add a `trace` column"),
         ("site,trace,size\nshop,1,5\nShop,1,-5\n", "line 3: .* look like one site"),
+        ("a,1,-1,-1,1\nb,1,,-1,-1\n", "line 2: the size is missing"),
+        ("a,1,-1,-1,1\nb,1,1,-1,-1\nTotal,2,0,-2,0", "line 3: .* totals"),
         ("0 5\n" * 60, "go one way"),
         (">5/0\nIHRR\nIB\n", "line 3: 'B'"),
         (">5/0\nIHR\n", "line 1: .* half"),

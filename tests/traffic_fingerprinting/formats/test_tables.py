@@ -61,6 +61,8 @@ def test_exports_of_one_trace_agree(read, header, row):
     ("header", "row", "named", "columns"),
     [
         ("time,direction,amount", "{t},{d},{n}", "'amount'", {"Amount": "size"}),
+        ("time,direction,weight", "{t},{d},{n}.0", "'weight'", {"weight": "size"}),
+        ("time,size,flag", "{t},{n},{out}", "direction.*'flag'", {"flag": "outgoing"}),
         ("when,size", "{t},{s}", "'when'", {"when": "time"}),
         ("time,size", "{ns},{s}", "'time'.*unit", {"time": "time_ns"}),
         ("", "{ns} {s}", "'1'.*unit", {"1": "time_ns"}),
@@ -85,7 +87,7 @@ def test_wrong_statements_are_refused(read):
 
 def test_wiresharks_csv_holds_frames_and_counts_what_it_leaves_out(read, notes):
     text = table(
-        '"No.","Time","Source","Destination","Protocol","Length","Info"',
+        '"No.","Time","Source","Destination","Protocol","LENGTH","Info"',
         '"{i}","{t}","{src}","{dst}","TLS","{n}","Len=5, a, b"',
     )
     text += '\n"5","2","aa:bb:cc:00:00:01","Broadcast","ARP","42","Who?"'
@@ -127,6 +129,7 @@ def test_gaps_are_not_taken_for_times(read):
         "0;517;-1448;-90\n1;80;-7;-8;9;-1\n",
         ",0,1,2,3,4,label\n0,517,-1448,-90,,,0\n1,80,-7,-8,9,-1,1\n",
         "site,p1,p2,p3,p4,p5\n0,517,-1448,-90,0,0\n1,80,-7,-8,9,-1\n",
+        "P5,P4,P3,P2,P1,Site\n0,0,-90,-1448,517,0\n-1,9,-8,-7,80,1\n",
         'label,sizes\n0,"[517, -1448, -90]"\n1,"[80, -7, -8, 9, -1]"\n',
         "0\t517 -1448 -90\n1\t80 -7 -8 9 -1\n",
     ],
