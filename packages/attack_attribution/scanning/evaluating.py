@@ -53,6 +53,16 @@ class Evaluation:
         }
 
 
+def check_apart(clean: Path, attacked: Path) -> None:
+    """Folders are searched to any depth, so one inside the other would be scored twice."""
+    outer, inner = sorted((clean.resolve(), attacked.resolve()))
+    if inner.is_relative_to(outer):
+        raise UserError(
+            f"The images in {inner} would count as both clean and attacked. "
+            "Keep the two kinds in folders side by side."
+        )
+
+
 def evaluate(clean: Iterable[Finding], attacked: Iterable[Finding]) -> Evaluation:
     """Score the findings of `scan_files` on two folders. An unjudged image ranks lowest."""
     unreadable, verdicts, scores, said = [], {}, [], []

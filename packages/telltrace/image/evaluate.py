@@ -33,6 +33,7 @@ def evaluate(
     from attack_attribution.scanning import evaluating, scan_files
     from forensic_core import fanout, html, progress
 
+    evaluating.check_apart(clean, attacked)
     if report:
         html.check_destination(report, evaluating.TITLE, [clean, attacked])
     findings = [scan_files(path, model, fpr=fpr, group=False) for path in (clean, attacked)]
