@@ -1,6 +1,8 @@
 import csv
 import hashlib
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +90,10 @@ def test_the_report_on_a_phone(folder, browser):
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 9
     overflows = "each => each.scrollWidth > each.clientWidth"
-    assert not any(page.locator(part).evaluate(overflows) for part in ("html", ".scroll"))
+    for width in (1280, 800, 360):
+        page.set_viewport_size({"width": width, "height": 700})
+        assert not any(page.locator(part).evaluate(overflows) for part in ("html", ".scroll"))
+    assert page.inner_text("#skipped").startswith("Skipped 2: 2 not an image")
     assert "2 images that share one source photo" in page.inner_text("#group-1")
     page.get_by_role("link", name=MARKUP).click()
     assert page.inner_text("section:target h3").endswith(MARKUP)
@@ -115,6 +120,16 @@ def test_a_report_replaces_nothing_of_the_users(folder, name):
     assert (folder / name).read_text() == "mine"
 
 
+def test_a_report_is_written_though_nobody_reads_the_rows(tmp_path):
+    np.save(tmp_path / "a.npy", np.zeros((3, 8, 8, 3), np.uint8))
+    command = [sys.executable, "-c", "from telltrace.app import main; main()", "image", "scan"]
+    options = ["--format", "json", "--report", tmp_path / "r.html"]
+    with subprocess.Popen([*command, tmp_path, *options], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 0
+    assert "a.npy[2]" in (tmp_path / "r.html").read_text()
+
+
 def test_a_cluster_gives_the_same_rows(folder, dask_cluster, monkeypatch):
     monkeypatch.chdir(folder)
     local = rows(telltrace("scan", ".", "--format", "json"))
@@ -134,3 +149,5 @@ def test_evaluating_on_ones_own_images(tmp_path):
     assert "0.875" in (tmp_path / "r.html").read_text()
     with pytest.raises(UserError, match="No attacked image"):
         telltrace("evaluate", sets[0], tmp_path / "absent")
+    with pytest.raises(UserError, match="both clean and attacked"):
+        telltrace("evaluate", tmp_path, sets[1])

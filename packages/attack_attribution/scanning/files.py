@@ -56,6 +56,7 @@ def scan_files(
     fpr: float = FPR,
     group: bool = True,
     pictures: bool | Collection[str] = False,
+    skipped: Skipped | None = None,
 ) -> Iterator[Finding]:
     """A finding for each image in one path or several, lazily and in order.
 
@@ -68,11 +69,12 @@ def scan_files(
             the first finding.
         pictures: Whether to draw what a report shows, or the verdicts to draw it for. That
             collection may shrink while the scan runs.
+        skipped: Where to count what is passed over, for a caller who wants the counts.
     """
     scanner.check_fpr(fpr)
     load_scanner(model)  # a bad model is one error, and not one for each file
     examiner = _Examiner(Path(model).absolute() if model else None, fpr)
-    return _scan_files(as_paths(paths), examiner, group, pictures)
+    return _scan_files(as_paths(paths), examiner, group, pictures, skipped or Skipped())
 
 
 @dataclass(frozen=True)
@@ -102,13 +104,16 @@ class _Examiner:
 
 
 def _scan_files(
-    paths: list[Path], examiner: _Examiner, group: bool, pictures: bool | Collection[str]
+    paths: list[Path],
+    examiner: _Examiner,
+    group: bool,
+    pictures: bool | Collection[str],
+    skipped: Skipped,
 ) -> Iterator[Finding]:
     groups = _compare(paths) if group else None
     examples = groups.examples(PICTURED_GROUPS, PICTURED_MEMBERS) if groups and pictures else ()
     if isinstance(pictures, bool):
         pictures = ("adversarial", "inconclusive", "clean") if pictures else ()
-    skipped = Skipped()
     findings = jobs.run(
         reading.find_parts(paths, skipped),
         lambda: replace(examiner, pictured=frozenset([*pictures, *examples])),

@@ -11,7 +11,7 @@ from attack_attribution.scanning.finding import Finding
 from attack_attribution.scanning.grouping import Group
 from attack_attribution.scanning.scanner import FPR
 from forensic_core import html
-from forensic_core.files import AnyPath, write_text
+from forensic_core.files import AnyPath, Skipped, write_text
 
 TITLE = "Telltrace image scan"
 #: In the page's order: how many of each get pictures, so that a browser can still open it.
@@ -28,6 +28,8 @@ class Report:
         html.check_destination(self._path, TITLE, inputs)
         #: The verdicts for which there is still room for pictures. Give it to `scan_files`.
         self.pictures = {outcome for outcome, most in MOST_PICTURED.items() if most}
+        #: Likewise, so that the page says what the scan passed over.
+        self.skipped = Skipped()
         self._counts: Counter[str] = Counter()
         self._listed: dict[str, list[Finding]] = {outcome: [] for outcome in MOST_PICTURED}
         self._groups: dict[Group, list[Finding]] = {}
@@ -54,6 +56,7 @@ class Report:
             "report.html",
             title=TITLE,
             counts=self._counts,
+            skipped=str(self.skipped),
             findings=self._listed,
             groups=self._groups,
             group_count=self._group_count,

@@ -60,9 +60,8 @@ def scan(
     from forensic_core import fanout, progress
 
     page = Report(report, paths) if report else None
-    findings = scan_files(
-        paths, model, fpr=fpr, group=group, pictures=page.pictures if page else False
-    )
+    pictures, skipped = (page.pictures, page.skipped) if page else (False, None)
+    findings = scan_files(paths, model, fpr=fpr, group=group, pictures=pictures, skipped=skipped)
     counts: Counter[str] = Counter()
 
     def rows() -> Iterator[Row]:
