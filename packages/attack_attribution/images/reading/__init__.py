@@ -5,13 +5,14 @@ off the 8-bit grid. `find_parts` reads folders, archives and batches a little at
 `read_image` reads one image.
 """
 
-from attack_attribution.images.reading.containers import SUFFIXES, find_parts, find_photos
+from attack_attribution.images.reading.containers import find_parts, find_photos
 from attack_attribution.images.reading.inputs import (
     ImageLike,
     read_image,
     read_images,
     read_pixels,
 )
+from attack_attribution.images.reading.kinds import SUFFIXES
 from attack_attribution.images.reading.levels import to_bytes
 from attack_attribution.images.reading.parts import Origin, Part
 

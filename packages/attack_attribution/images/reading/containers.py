@@ -5,43 +5,26 @@ import gzip
 import hashlib
 import io
 import lzma
-import re
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Any
 
-from attack_attribution.images.reading import limits, pictures, tensors
-from attack_attribution.images.reading.limits import Allowance, NotAnImage, Pickled
+from attack_attribution.images.reading import kinds, limits, tensors
+from attack_attribution.images.reading.limits import Allowance, NotAnImage
 from attack_attribution.images.reading.parts import Origin, Part
 from attack_attribution.images.reading.tensors import Tensor
 from forensic_core.errors import UserError
-from forensic_core.files import AnyPath, Skipped, as_paths, is_stray, unreachable, walk
+from forensic_core.files import AnyPath, Skipped, as_paths, unreachable, walk
 
-#: A file that is named as a picture or an array, and is none, is damaged: it is never just counted.
-SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".heic"),
-    *(".heif", ".avif", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".qoi", ".npy"),
-)
-_CONTAINER_SUFFIXES = (".npz", ".safetensors", ".pt", ".zip", ".tar", ".tgz", ".tar.gz")
 _VERSION_CONTROL = {".git", ".hg", ".svn"}
-_SIGNATURE = re.compile(
-    rb"(?P<tar>.{257}ustar)|(?P<npy>\x93NUMPY)|(?P<zip>PK\x03\x04|PK\x05\x06)"
-    rb"|(?P<gzip>\x1f\x8b\x08)|(?P<bzip2>BZh\d1AY)|(?P<xz>\xfd7zXZ\0)"
-    rb"|(?P<safetensors>...[\0-\x05]\0{4}\{)|(?P<old_torch>\x80.{1,12}l\xfc\x9cF\xf9 j\xa8P\x19)"
-    rb"|(?P<pickle>\x80[\x02-\x05])|(?P<pointer>version https://git-lfs)",
-    re.DOTALL,
-)
-_START_BYTES = 512
 _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     "gzip": gzip.open,
     "bzip2": bz2.open,
     "xz": lzma.open,
 }
-_POINTER = "This is a Git LFS pointer, and not the file itself. Fetch it with `git lfs pull`."
-_UNKNOWN = "This is not a picture, an array or an archive of any kind that Telltrace reads."
 
 
 def find_parts(paths: AnyPath | Iterable[AnyPath], skipped: Skipped) -> Iterator[Part]:
@@ -75,8 +58,8 @@ def find_photos(folder: AnyPath) -> list[Path]:
                 skipped.add(path, "that cannot be read")
                 continue
             with path.open("rb") as file:
-                kind = _kind(file.read(_START_BYTES))
-            if kind in ("picture", "npy") or path.suffix.lower() in SUFFIXES:
+                kind = kinds.kind_of(file.read(kinds.START_BYTES))
+            if kind in ("picture", "npy") or path.suffix.lower() in kinds.SUFFIXES:
                 photos.append(path)
             else:
                 skipped.add(path, "not a photo")
@@ -92,7 +75,7 @@ def _read_file(path: Path, error: str | None, skipped: Skipped, named: bool) -> 
         if not error:
             with path.open("rb") as file:
                 # A video is large, and is not worth a digest.
-                if _kind(file.peek(_START_BYTES)):
+                if kinds.kind_of(file.peek(kinds.START_BYTES)):
                     origin = Origin(str(path), hashlib.file_digest(file, "sha256").hexdigest())
                     file.seek(0)
                 source = _Source(origin, Allowance(path.stat().st_size), skipped, path)
@@ -101,12 +84,6 @@ def _read_file(path: Path, error: str | None, skipped: Skipped, named: bool) -> 
         error = unreachable(path, failure)
     if error:
         yield Part(origin, UserError(error))
-
-
-def _kind(start: bytes) -> str | None:
-    if match := _SIGNATURE.match(start):
-        return match.lastgroup
-    return "picture" if pictures.format_of(start) else None
 
 
 @dataclass(frozen=True)
@@ -144,7 +121,7 @@ class _Source:
     def _read(self, stream: Any) -> Iterator[Part]:
         # Going back in a compressed stream starts it again, so look ahead instead.
         stream = stream if self.file else io.BufferedReader(stream)
-        match kind := _kind(stream.peek(_START_BYTES)):
+        match kind := kinds.kind_of(start := stream.peek(kinds.START_BYTES)):
             case "picture":
                 yield self._picture(self.allowance.read_whole(stream))
             case "npy":
@@ -159,15 +136,8 @@ class _Source:
                 yield from self._tar(stream)
             case str() if kind in _DECOMPRESSORS:
                 yield from self._member("")._read(_DECOMPRESSORS[kind](stream))
-            case "pickle":
-                raise self._refusal(Pickled())
             case _:
-                raise self._refusal(NotAnImage(_POINTER if kind == "pointer" else _UNKNOWN))
-
-    def _refusal(self, reason: NotAnImage) -> UserError:
-        name = PurePosixPath(self.origin.path.rpartition("#")[2]).name.lower()
-        expected = name.endswith(SUFFIXES + _CONTAINER_SUFFIXES) and not is_stray(name)
-        return UserError(str(reason)) if expected else reason
+                raise kinds.refusal(start, self.origin.path.rpartition("#")[2])
 
     def _held(self, stream: IO[bytes]) -> IO[bytes]:
         return io.BytesIO(self.allowance.read_whole(stream))

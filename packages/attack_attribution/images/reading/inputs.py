@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any
 
 import numpy as np
@@ -36,7 +36,7 @@ def read_image(image: ImageLike) -> np.ndarray:
 
 
 def read_images(images: ImageLike) -> Iterator[np.ndarray]:
-    """The pixels of each image in a batch, an archive or an animation."""
+    """The pixels of each image in a batch, an archive, an animation or a list."""
     try:
         yield from _read(images)
     except Exception as error:
@@ -44,6 +44,9 @@ def read_images(images: ImageLike) -> Iterator[np.ndarray]:
 
 
 def _read(source: Any) -> Iterator[np.ndarray]:
+    if isinstance(source, list | tuple) and source and _is_whole_image(source[0]):
+        yield from chain.from_iterable(map(_read, source))
+        return
     if isinstance(source, Image.Image):
         if not (getattr(source, "tile", None) and source.format in ("PNG", "TIFF", "PPM")):
             for frame in _frames(source):
@@ -55,6 +58,12 @@ def _read(source: Any) -> Iterator[np.ndarray]:
             if isinstance(pixels, UserError):
                 raise pixels
             yield pixels
+
+
+def _is_whole_image(item: object) -> bool:
+    """And not a row or a channel of one."""
+    is_file = isinstance(item, str | os.PathLike | bytes | Image.Image) or hasattr(item, "read")
+    return is_file or getattr(item, "ndim", 0) >= 3
 
 
 def _frames(image: Image.Image) -> Iterable[Image.Image]:

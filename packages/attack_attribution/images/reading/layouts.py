@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -15,7 +16,7 @@ FLAT_SIDES = {3 * side**2: side for side in (32, 64, 96, 128, 224, 256)}
 #: Anything narrower is more likely a network's kernels, or a list of boxes, than a batch of images.
 NARROWEST = 20
 #: Values are alike where they differ by less than this share of what others differ by.
-ALIKE = 0.9
+ALIKE, VERY_ALIKE = 0.9, 0.7
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def _by_shape(shape: tuple[int, ...], head: np.ndarray, among_others: bool) -> L
         case (length,) if length in FLAT_SIDES and not among_others:
             return _flat_rows(1, length, head)
         case (rows, length):
-            flat = _flat_rows(rows, length, head) if length in FLAT_SIDES else None
+            flat = (_flat_rows if length in FLAT_SIDES else _rare_rows)(rows, length, head)
             return flat or Layout((), (rows, length, 1))
         case (*batch, height, width, channels) if channels in CHANNELS:
             return Layout(tuple(batch), (height, width, channels))
@@ -88,9 +89,7 @@ def _flat_rows(count: int, length: int, head: np.ndarray) -> Layout | None:
     In a flattened image, values one line apart are more alike than those half a line apart.
     """
     side, rows = FLAT_SIDES[length], _rows(head, length)
-    planar, mixed = (
-        _difference(rows.T, line) / _difference(rows.T, line // 2) for line in (side, 3 * side)
-    )
+    planar, mixed = (_line_ratio(rows, line) for line in (side, 3 * side))
     if min(planar, mixed) >= ALIKE and count >= side:
         unrelated = max(ALIKE * _difference(rows.T, side), np.abs(rows).mean() / 4)
         if _difference(rows, 1) <= unrelated:
@@ -98,6 +97,34 @@ def _flat_rows(count: int, length: int, head: np.ndarray) -> Layout | None:
     if mixed < min(planar, ALIKE):
         return Layout((count,), (side, side, 3))
     return Layout((count,), (3, side, side), channels_first=True)
+
+
+def _rare_rows(count: int, length: int, head: np.ndarray) -> Layout | None:
+    """As `_flat_rows`, for other lengths, such as MNIST's. These need firmer evidence."""
+    rows = _rows(head, length)
+    # In a picture, neighbouring rows are about as alike as neighbouring columns.
+    if len(rows) < 2 or length < NARROWEST**2 or _difference(rows, 1) < _difference(rows.T, 3):
+        return None
+    for extra, channels in product((0, 1), (3, 1)):
+        side = math.isqrt(length // channels)
+        if channels * side**2 + extra != length:
+            continue
+        planar, mixed = (_line_ratio(rows, line) for line in (side, channels * side))
+        if min(planar, mixed) < VERY_ALIKE:
+            if extra:
+                raise UserError(
+                    f"Each row of {length} values seems to hold a label beside an image. "
+                    "Save the images without it."
+                )
+            if mixed <= planar:
+                return Layout((count,), (side, side, channels))
+            return Layout((count,), (channels, side, side), channels_first=True)
+    return None
+
+
+def _line_ratio(rows: np.ndarray, line: int) -> float:
+    """How much values one line apart differ, against those half a line apart."""
+    return _difference(rows.T, line) / _difference(rows.T, line // 2)
 
 
 def _is_plausible(layout: Layout, shape: tuple[int, ...], head: np.ndarray) -> bool:

@@ -12,13 +12,14 @@ from forensic_core.errors import UserError
 Span = tuple[float, float]
 
 #: Black and white, coarsest steps first: a finer grid holds the points of a coarser one.
-FLOAT_SCALES = ((0, 255), (-1, 1), (0, 1), (-0.5, 0.5))
+FLOAT_SCALES = ((0, 255), (-1, 1), (-1, 127 / 128), (0, 1), (-0.5, 0.5), (0, 255 / 256))
 DEPTHS = (10, 12, 14, 16)
 #: An attack that was not clipped passes black and white by up to this share of the range.
 OVERSHOOT = 0.25
 STRAY_SHARE = 0.001
 #: Standardised values stay below this, and a picture from 0 to 255 does not.
 DARKEST_WHITE = 8
+_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _SAMPLE = 2**14
 
 
@@ -66,17 +67,25 @@ def _fits(found: Span, black: float, white: float) -> bool:
 def _from_integers(values: np.ndarray, sample: np.ndarray, found: Span) -> np.ndarray:
     if values.dtype == np.int8 and found[0] < 0:
         return values.view(np.uint8) ^ np.uint8(128)
-    depth = 8 if _fits(found, 0, 255) else _depth(sample, found)
+    # A dark picture of 10 or 12 bits fits in 8 too, and only its steps give it away.
+    may_be_deep = values.dtype.itemsize == 2 or found[1] > 255
+    depth = (may_be_deep and _depth_by_steps(sample, found)) or _depth_by_range(found)
     return (values // 2 ** (depth - 8)).clip(0, None).astype(np.uint32).clip(0, 255).astype("u1")
 
 
-def _depth(sample: np.ndarray, found: Span) -> int:
+def _depth_by_steps(sample: np.ndarray, found: Span) -> int | None:
     for depth in DEPTHS[::-1]:
         shifted, stretched = 2 ** (depth - 8), (2**depth - 1) / 255
         for step in (shifted, stretched):
             off_grid = np.abs(sample - step * np.round(sample / step)) >= 1
             if _fits(found, 0, 2**depth) and off_grid.mean() <= STRAY_SHARE:
                 return depth
+    return None
+
+
+def _depth_by_range(found: Span) -> int:
+    if _fits(found, 0, 255):
+        return 8
     for depth in DEPTHS:
         if found[0] >= 0 and found[1] < 2**depth:
             return depth
@@ -89,8 +98,11 @@ def _from_floats(values: np.ndarray, sample: np.ndarray, found: Span) -> np.ndar
     levels = np.subtract(values, black, dtype=np.float32)
     levels *= 255 / (white - black)
     levels.clip(0, 255, out=levels)
-    exact = _is_whole(levels, tolerance) or _was_bfloat16(sample)
-    return to_bytes(levels) if exact else levels
+    if _is_whole(levels, tolerance) or _was_bfloat16(sample):
+        return to_bytes(levels)
+    if _is_standardised(values, tolerance):  # a dull picture stays between -1 and 1
+        raise _no_range(found)
+    return levels
 
 
 def _scale(sample: np.ndarray, found: Span, tolerance: float) -> tuple[float, float]:
@@ -112,6 +124,11 @@ def _is_whole(levels: np.ndarray, tolerance: float) -> bool:
     errors = levels.round()
     errors -= levels
     return bool(errors.min() >= -tolerance and errors.max() <= tolerance)
+
+
+def _is_standardised(values: np.ndarray, tolerance: float) -> bool:
+    diagonal = values.diagonal().T
+    return _is_whole(255 * (diagonal * _IMAGENET_DEVIATION + _IMAGENET_MEAN), tolerance)
 
 
 def _was_bfloat16(sample: np.ndarray) -> bool:

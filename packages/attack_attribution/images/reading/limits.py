@@ -23,6 +23,10 @@ class NotAnImage(UserError):
     counted_as = "not an image"
 
 
+class Unopened(NotAnImage):
+    counted_as = "not opened, though images may be inside"
+
+
 class Pickled(NotAnImage):
     counted_as = "pickled, and never loaded"
 

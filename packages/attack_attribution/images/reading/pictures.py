@@ -81,6 +81,8 @@ def _open(data: bytes) -> Frames:
     except (UnidentifiedImageError, ValueError) as error:
         if format == "PNG":  # Pillow gives up on bad metadata, and libpng passes over it
             return 1, lambda _: _decode_png(data)
+        if format == "JPEG" and len(bare := _without_metadata(data)) < len(data):
+            return _open(bare)
         raise UserError(f"This {format} file is damaged, or of a kind that is not read.") from error
     # A camera's JPEG (MPO) holds previews after the photo.
     count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
@@ -96,6 +98,17 @@ def _open_with_pillow(data: bytes, format: str) -> Image.Image:
         return Image.open(BytesIO(data), formats=[format])
     except Image.DecompressionBombError as error:
         raise limits.too_large() from error
+
+
+def _without_metadata(jpeg: bytes) -> bytes:
+    """Less the segments APP1 to APP13 at its start. APP0 and APP14 say how colour is coded."""
+    kept, at = [jpeg[:2]], 2
+    while b"\xff\xe0" <= (marker := jpeg[at : at + 2]) <= b"\xff\xef":
+        end = at + 2 + int.from_bytes(jpeg[at + 2 : at + 4])
+        if not b"\xff\xe1" <= marker <= b"\xff\xed":
+            kept.append(jpeg[at:end])
+        at = end
+    return b"".join([*kept, jpeg[at:]])
 
 
 def _frame(image: Image.Image, number: int) -> np.ndarray:
@@ -142,11 +155,13 @@ def _open_tiff(data: bytes) -> Frames:
         limits.check_size(page.tilelength, page.tilewidth)
         if page.is_reduced and page.subifds:
             raise UserError("This is a camera's raw file. Export it as PNG or TIFF.")
-        if page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK):
+        inverted = page.photometric == PHOTOMETRIC.MINISWHITE and page.dtype.kind == "u"
+        if inverted or page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK):
             if depth > 1 or planes * samples > 4:
                 raise UserError("This TIFF is a volume, or has over 4 channels. Save it as RGB.")
             if np.min(page.bitspersample) >= 8:
                 values = np.moveaxis(page.asarray(squeeze=False)[:, 0], 0, -1)
+                values = 2**page.bitspersample - 1 - values if inverted else values
                 return _upright(values.reshape(height, width, -1), page.tags.valueof("Orientation"))
         if planes > 1 and page.bitspersample > 8:
             raise UserError("A deep planar TIFF is read only as RGB or grey. Save it as RGB.")

@@ -23,6 +23,8 @@ same = np.testing.assert_array_equal
         RGB / 255,
         RGB / 127.5 - 1,
         RGB / 255 - 0.5,
+        RGB / 128 - 1,
+        RGB / 256,
         RGB * 16.0,
         (RGB / 255).astype(np.float16),
         (RGB * np.uint16(257)).astype(">u2"),
@@ -92,6 +94,29 @@ def test_batches(array):
     same(list(read_images(array)), TILES)
 
 
+@pytest.mark.parametrize("side", [24, 28, 32])
+def test_flat_rows_of_other_sizes(side):
+    tiles = TILES[:, :side, :side]
+    for stored in (tiles, tiles.transpose(0, 3, 1, 2)):
+        same(list(read_images(stored.reshape(70, -1))), tiles)
+    same(np.array(list(read_images(tiles[..., 0].reshape(70, -1))))[..., 0], tiles[..., 0])
+
+
+@pytest.mark.parametrize("width", [400, 784, 1024, 1200])
+@pytest.mark.parametrize("picture", [data.camera, data.brick, data.page, data.checkerboard])
+def test_a_grey_picture_is_not_taken_for_flat_rows(picture, width):
+    wide = np.array(Image.fromarray(picture()).resize((width, 300)))
+    same(read_image(wide)[..., 0], wide)
+
+
+def test_a_list_of_images_of_any_kinds_and_sizes(tmp_path):
+    np.save(tmp_path / "a.npy", RGB)
+    found = list(read_images([tmp_path / "a.npy", Image.fromarray(CAT), TILES[0] / 255]))
+    for pixels, expected in zip(found, [RGB, CAT, TILES[0]], strict=True):
+        same(pixels, expected)
+    same(read_image(RGB.tolist()), RGB)
+
+
 def test_grey_batches_and_a_picture_as_wide_as_a_flat_row():
     same(np.array(list(read_images(TILES[..., 0])))[..., 1], TILES[..., 0])
     wide = np.array(Image.fromarray(CAT[..., 0]).resize((3072, 100)))
@@ -102,6 +127,8 @@ def test_grey_batches_and_a_picture_as_wide_as_a_flat_row():
     ("array", "cause"),
     [
         ((RGB - 120.0) / 58, "normalisation"),
+        (((RGB // 2 + 50) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225], "normalisation"),
+        (np.insert(TILES.reshape(70, -1), 0, 7, axis=1), "label"),
         (RGB / 50, "normalisation"),
         (RGB * np.nan, "no range of pixels"),
         (np.stack([RGB, RGB]), "several"),

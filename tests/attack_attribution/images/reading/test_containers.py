@@ -113,6 +113,13 @@ def test_a_folder_is_read_by_content(read, tmp_path, notes):
     assert notes[0].startswith("Skipped 4")
 
 
+def test_a_picture_or_archive_that_is_not_read_is_an_error_and_no_mere_count(read):
+    found = read({"a": b"\xff\x0a" + PNG, "b": b"7z\xbc\xaf'\x1c", "c.tga": b"\0", "d": b"PAR1"})
+    assert list(found) == ["a", "b", "c.tga"]
+    assert "JPEG XL" in found["a"] and "Unpack" in found["b"]
+    assert read.skipped.counts == {"not opened, though images may be inside": 1}
+
+
 @pytest.mark.parametrize(
     "data",
     [

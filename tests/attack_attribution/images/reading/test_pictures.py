@@ -2,7 +2,6 @@ import contextlib
 import io
 import struct
 import zlib
-from itertools import product
 
 import imagecodecs
 import numpy as np
@@ -59,9 +58,8 @@ def test_cmyk_and_palette():
     np.testing.assert_allclose(red[0, 0], [255, 0, 0], atol=2)
 
 
-@pytest.mark.parametrize(
-    ("pixels", "factor"), [(RGB, 4), *product([RGB, RGB // 5], [16, 64, 256, 257])]
-)
+@pytest.mark.parametrize("pixels", [RGB, RGB // 5, RGB // 20])
+@pytest.mark.parametrize("factor", [1, 4, 16, 64, 256, 257])
 def test_deep_pictures(pixels, factor):
     deep = pixels * np.uint16(factor)
     planar = {"photometric": "rgb", "planarconfig": "separate"}
@@ -75,6 +73,12 @@ def test_deep_pictures(pixels, factor):
         same(read_image(data), pixels)
     same(read_image(Image.open(io.BytesIO(imagecodecs.png_encode(deep)))), pixels)
     same(read_image(saved(deep[..., 0], "PNG"))[..., 2], pixels[..., 0])
+
+
+@pytest.mark.parametrize("white", [np.uint8(255), np.uint16(65535)])
+def test_a_tiff_in_which_zero_is_white(white):
+    data = tiff(white - GREY * (white // 255), photometric="miniswhite")
+    same(read_image(data)[..., 0], GREY)
 
 
 def test_floating_point_tiff():
@@ -99,6 +103,11 @@ def test_bad_metadata_does_not_hide_the_pixels(at):
     chunk = struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
     whole = saved(RGB, "PNG")
     same(read_image(whole[:at] + chunk + whole[at:]), RGB)
+
+
+def test_a_broken_colour_profile_does_not_hide_a_jpeg():
+    whole = saved(RGB, "JPEG")
+    same(read_image(whole[:2] + b"\xff\xe2\0\x0eICC_PROFILE\0" + whole[2:]), read_image(whole))
 
 
 @pytest.mark.parametrize("format", ["TIFF", "PNG", "WEBP", "GIF"])
