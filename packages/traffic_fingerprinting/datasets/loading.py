@@ -66,8 +66,8 @@ def usable(traces: TraceSet) -> TraceSet:
 
 def fingerprint(source: Source) -> str:
     """A digest that changes whenever the visits do. It needs no catalogued set to be here."""
-    if isinstance(source, Path):
-        return cache.key(_READING_VERSION, cache.digest_files([source]))
+    if isinstance(source, Path) or source not in NAMES:
+        return cache.key(_READING_VERSION, cache.digest_files([Path(_resolve(source))]))
     return load_named(source).digest() if source in LAB_SETS else catalogue.fingerprint(source)
 
 

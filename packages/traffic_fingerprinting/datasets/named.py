@@ -11,6 +11,7 @@ import numpy as np
 from forensic_core import cache, catalogue
 from forensic_core.files import atomic
 from traffic_fingerprinting.formats import Hints, naming, read_traces
+from traffic_fingerprinting.formats.remarks import recording
 from traffic_fingerprinting.traces import Trace, TraceSet
 
 LAB_SETS = ("lab_shadowsocks", "lab_ssh", "lab_tls")
@@ -49,11 +50,11 @@ def _alexa200(folder: Path) -> TraceSet:
 
 def _alexa23(folder: Path) -> TraceSet:
     (packets300,) = (path for path in folder.rglob("KF300") if "__MACOSX" not in path.parts)
-    parts = {name: read_traces(packets300 / name) for name in ("train", "test")}
+    with recording():  # Zhuo writes outgoing as negative, which the reader would remark on
+        parts = {name: read_traces(packets300 / name) for name in ("train", "test")}
     traces = TraceSet.concatenate(
         [replace(part, names=f"{name}/" + part.names) for name, part in parts.items()]
     )
-    # Zhuo writes outgoing as negative.
     return naming.with_columns(replace(traces, sizes=-traces.sizes))
 
 

@@ -1,8 +1,12 @@
 """Which files hold traces, and in what format. Everything else is counted."""
 
+import gzip
+import os
 import re
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import IO, cast
 
 from forensic_core import progress
 from forensic_core.errors import UserError
@@ -10,7 +14,9 @@ from forensic_core.files import AnyPath, Entry, Skipped, as_paths, walk
 
 ABOUT = "telltrace.json"  # says how an exported folder was made
 CAPTURE_SUFFIX = re.compile(r"\.(pcapng|pcap|cap|dmp)(\d*)(\.gz)?$", re.IGNORECASE)
+GZIP_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error)
 
+_GZIP = b"\x1f\x8b"
 _CAPTURE = re.compile(
     rb"\xa1\xb2(\xc3\xd4|\x3c\x4d)|(\xd4\xc3|\x4d\x3c)\xb2\xa1|\n\r\r\n....(\x1a\x2b|\x4d\x3c)",
     re.DOTALL,
@@ -26,15 +32,25 @@ _PACKET_LINE = re.compile(rb"[\d.]+([ \t,;]+([-+]?[\d.]+|[sr][np]?|in|out)){1,5}
 _START = 512  # bytes that show a file's format
 
 
-def start_of(path: Path) -> bytes:
+def open_unpacked(path: Path) -> IO[bytes]:
+    """The file, or what it holds if it is gzipped."""
     with path.open("rb") as file:
-        return file.read(_START)
+        is_packed = file.read(2) == _GZIP
+    return cast(IO[bytes], gzip.open(path)) if is_packed else path.open("rb")
+
+
+def start_of(path: Path) -> bytes:
+    """Of a damaged gzip file, only its mark."""
+    try:
+        with open_unpacked(path) as file:
+            return file.read(_START)
+    except GZIP_ERRORS:
+        return _GZIP
 
 
 def is_capture(path: Path, start: bytes) -> bool:
-    return (
-        bool(_CAPTURE.match(start) or CAPTURE_SUFFIX.search(path.name)) or start[:2] == b"\x1f\x8b"
-    )
+    """The reader of captures saves what it can of a damaged gzip file, so it gets those too."""
+    return bool(_CAPTURE.match(start) or CAPTURE_SUFFIX.search(path.name)) or start == _GZIP
 
 
 def is_named_as_other(name: str) -> bool:
@@ -58,7 +74,9 @@ def find_traces(paths: AnyPath | Iterable[AnyPath]) -> list[Entry]:
     for top in as_paths(paths):
         before = len(entries)
         for entry in walk(top, skipped):
-            if entry.error or entry.path == top or _may_hold_traces(entry.path):
+            if not (entry.error or os.access(entry.path, os.R_OK)):
+                entries.append(Entry(entry.path, "It cannot be read: Permission denied."))
+            elif entry.error or entry.path == top or _may_hold_traces(entry.path):
                 entries.append(entry)
             else:
                 skipped.add(entry.path, "named as a note, log, picture, script, model or backup")

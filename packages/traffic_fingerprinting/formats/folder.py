@@ -1,5 +1,6 @@
 """Any trace file, or a folder of them, told apart by content and labelled by name."""
 
+import io
 import os
 import re
 from collections.abc import Callable
@@ -14,14 +15,24 @@ from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.formats import finding, naming, siby, table, wang, wflib, zhuo
 from traffic_fingerprinting.formats.hints import Hints
 from traffic_fingerprinting.formats.remarks import Remarks
+from traffic_fingerprinting.formats.roles import how_to_state
 from traffic_fingerprinting.traces import TraceSet, Unit
 
 ReadCapture = Callable[[Path], TraceSet]
 
 LARGEST_TEXT = 2**30  # bytes in one text file
+MOST_INFLATED, _SMALL_TEXT = (
+    100,
+    2**20,
+)  # times its own size that a gzipped text may grow, past this
 
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|\x93NUMPY.*'\|O'|\([dl]p\d+\r?\n|cnumpy\.", re.DOTALL)
 _PICKLE_SUFFIXES = {".pkl", ".pickle"}
+_FOREIGN = {
+    rb"\x93NUMPY": "is one array. Save it and its labels with numpy.savez(file, X=..., y=...).",
+    rb"PAR1|\x89HDF|ARROW1|\xd0\xcf\x11\xe0": "is a binary table. Save it as CSV.",
+    rb".{257}ustar|\xfd7zXZ|BZh\d1AY|7z\xbc\xaf|Rar!\x1a": "is an archive. Unpack it.",
+}
 _FRONT_DUMMY = 888  # how Gong's simulator marks dummy cells
 _ONE_WAY_PACKETS = 50  # no set of page loads this large goes one way only
 
@@ -56,6 +67,8 @@ def read_traces(
 
 
 def _read_folder(folder: Path, read: Callable[[Path], TraceSet]) -> TraceSet:
+    if (folder / "lab.json").is_file():
+        raise UserError(f"{folder} is a lab recording. Give the folder of one tunnel inside it.")
     files = finding.trace_files(folder)
     root = Path(os.path.commonpath([file.parent for file in files]))
     names = {file.relative_to(root).as_posix(): file for file in files}
@@ -93,28 +106,43 @@ def _read(path: Path, hints: Hints, read_capture: ReadCapture | None) -> TraceSe
         if finding.is_capture(path, start):
             if read_capture is None:
                 raise UserError(
-                    f"{path} is a packet capture or a gzip file. Unpack it, or turn captures "
-                    "into traces with `telltrace traffic convert`."
+                    f"{path} is a packet capture or a damaged gzip file. Read captures with "
+                    "`CaptureReader.load`, or convert them with `telltrace traffic convert`."
                 )
             return read_capture(path)
+        for mark, what in _FOREIGN.items():
+            if re.match(mark, start, re.DOTALL):
+                raise UserError(f"{path} {what}")
         return wflib.read_npz(path) if start.startswith(b"PK\x03\x04") else _read_text(path, hints)
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def _read_text(path: Path, hints: Hints) -> TraceSet:
-    if path.stat().st_size > LARGEST_TEXT:
-        raise UserError(f"{path} is over {LARGEST_TEXT >> 30} GiB of text. Split it by trace.")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8, or move it away.") from None
-    if text.lstrip().startswith("{"):
+    text = _text_of(path)
+    if re.match(r"\s*(\[\s*)?\{", text):
         return siby.read_round(text, str(path))
     if zhuo.looks_like_sequences(text):
         return zhuo.read_sequences(text, str(path))
     may_be_plain = text.strip() and not any(map(str.isdecimal, hints.columns))
     return (may_be_plain and wang.read_plain(text)) or table.read_table(text, str(path), hints)
+
+
+def _text_of(path: Path) -> str:
+    size = path.stat().st_size
+    if size > LARGEST_TEXT:
+        raise UserError(f"{path} is over {LARGEST_TEXT >> 30} GiB of text. Split it by trace.")
+    limit = min(max(MOST_INFLATED * size, _SMALL_TEXT), LARGEST_TEXT)
+    try:
+        with io.TextIOWrapper(finding.open_unpacked(path), encoding="utf-8-sig") as file:
+            text = file.read(limit + 1)
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8, or move it away.") from None
+    except finding.GZIP_ERRORS:
+        raise UserError(f"{path} is a damaged gzip file. Copy or make it again.") from None
+    if len(text) > limit:
+        raise UserError(f"{path} unpacks to over {limit:,} characters. If it is sound, unpack it.")
+    return text
 
 
 def _named(traces: TraceSet, name: str) -> TraceSet:
@@ -139,9 +167,25 @@ def _settled(traces: TraceSet, path: Path, unit: Unit | None) -> TraceSet:
             f"All packets in {path} go one way. Sizes need a sign (positive is outgoing), "
             "or a `direction` column beside them."
         )
+    if _looks_reversed(traces):
+        progress.note(
+            f"In {path}, most traces start with a negative size and send far more than they "
+            "receive. Positive is read as outgoing; if it is incoming here, turn the signs round, "
+            f"as with {how_to_state('2', 'negated_size')}."
+        )
     cells = np.abs(sizes) == 1
     if unit is None and cells.any() and (cells | (np.abs(sizes) == _FRONT_DUMMY)).all():
         unit = "cell"
     if unit == "cell":
         traces = replace(traces, sizes=np.sign(sizes))
     return replace(traces, unit=unit or traces.unit)
+
+
+def _looks_reversed(traces: TraceSet) -> bool:
+    """A client speaks first, and a page load receives more than it sends."""
+    sizes = traces.sizes
+    if sizes.size < _ONE_WAY_PACKETS:
+        return False
+    starts = sizes[traces.offsets[:-1][traces.lengths > 0]]
+    sent = sizes.sum(where=sizes > 0, dtype=np.int64)
+    return bool((starts < 0).mean() > 0.5 and sent > 2 * (sent - sizes.sum(dtype=np.int64)))

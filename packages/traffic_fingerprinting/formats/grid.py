@@ -3,9 +3,11 @@
 import csv
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+
+import numpy as np
 
 from forensic_core.errors import UserError
 from traffic_fingerprinting.formats.roles import role_of
@@ -27,11 +29,24 @@ class Grid:
     rows: list[list[str]]  # as long as the header, if there is one
     lines: list[int]  # of each row
 
+    def __len__(self) -> int:
+        return len(self.lines)
+
     def fault(self, row: int, text: str) -> UserError:
         return UserError(f"{self.source}, line {self.lines[row]}: {text}.")
 
     def column(self, position: int) -> list[str]:
         return [row[position] if position < len(row) else "" for row in self.rows]
+
+
+@dataclass(frozen=True)
+class ColumnGrid(Grid):
+    """A grid that is kept by column, in a tenth of the memory. It has a header, and no `rows`."""
+
+    columns: list[list[str]]
+
+    def column(self, position: int) -> list[str]:
+        return self.columns[position]
 
 
 def read_grid(text: str, source: str, stated: Collection[str] = ()) -> Grid:
@@ -40,13 +55,16 @@ def read_grid(text: str, source: str, stated: Collection[str] = ()) -> Grid:
     separator = _separator(lines)
     top = list(islice(_rows(lines, separator, source), _TITLE_ROWS))
     start, header = _find_header(top, separator, {name.casefold() for name in stated})
-    grid = Grid(source, header, [], [])
+    grid, width = Grid(source, header, [], []), len(header)
     for line, cells in _rows(lines, separator, source):
-        if line > start and cells != header and not _is_comment(cells, len(header)):
-            grid.lines.append(line)
-            grid.rows.append(cells[: len(header) or None] + [""] * (len(header) - len(cells)))
-            if header and any(cells[len(header) :]):
-                raise grid.fault(-1, f"there are more values than the {len(header)} in the header")
+        if line <= start or cells == header or ("#" in cells[0] and _is_comment(cells, width)):
+            continue
+        grid.lines.append(line)
+        if header and len(cells) != width:
+            if any(cells[width:]):
+                raise grid.fault(-1, f"there are more values than the {width} in the header")
+            cells = cells[:width] + [""] * (width - len(cells))
+        grid.rows.append(cells)
     return grid
 
 
@@ -56,6 +74,20 @@ def number(text: str) -> float:
         return float(text.replace(",", "."))
     except ValueError:
         return math.nan
+
+
+def numbers(cells: Sequence[str], parse: Callable[[str], float] = number) -> np.ndarray:
+    """`parse` of each cell. It is spared where all are plain numbers."""
+    try:
+        return np.fromiter(map(float, cells), float, len(cells))
+    except ValueError:
+        return parsed(cells, parse)
+
+
+def parsed(cells: Sequence[str], parse: Callable[[str], float]) -> np.ndarray:
+    """`parse` of each cell, which is called once for each distinct text."""
+    known = {cell: parse(cell) for cell in set(cells)}
+    return np.fromiter(map(known.__getitem__, cells), float, len(cells))
 
 
 def _separator(lines: list[str]) -> str:
@@ -73,7 +105,7 @@ def _rows(lines: list[str], separator: str, source: str) -> Iterator[Row]:
     reader = csv.reader(stripped, delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
+            if any(cells := list(map(str.strip, cells))):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise UserError(f"{source}, line {reader.line_num}: {error}.") from None
@@ -105,9 +137,9 @@ def _is_value(cell: str) -> bool:
 
 def _numbers_columns(cells: list[str]) -> bool:
     """Whether this is a header such as `label,0,1,2,3`."""
-    numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
-    counted = (list(map(str, range(first, first + len(numbers)))) for first in (0, 1))
-    return len(numbers) >= _FEWEST_NUMBERED and numbers in counted
+    found = [cell for cell in cells if NUMBER.fullmatch(cell)]
+    counted = (list(map(str, range(first, first + len(found)))) for first in (0, 1))
+    return len(found) >= _FEWEST_NUMBERED and found in counted
 
 
 def _names_columns(cells: list[str], width: int, separator: str, stated: set[str]) -> bool:

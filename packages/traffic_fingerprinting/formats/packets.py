@@ -6,6 +6,10 @@ from numpy.typing import ArrayLike
 from traffic_fingerprinting.traces import Trace
 
 LARGEST_SIZE = 2**24  # bytes in one packet or record; the largest offloaded frames have 2**19
+ZEROS_AND_ONES = (
+    "the visits hold only 0 and 1, and 0 is also what pads a row. "
+    "Write 1 for outgoing, -1 for incoming and 0 for padding."
+)
 
 
 def make_trace(sizes: ArrayLike, times: ArrayLike) -> Trace:

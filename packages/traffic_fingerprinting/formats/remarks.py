@@ -36,9 +36,12 @@ class Remarks:
         with recording() as notes:
             yield
         for text in notes:
-            kind = re.sub(r"\d[\d.,:a-f-]*", "0", text)
-            self._first.setdefault(kind, f"{path}: {text}")
-            self._files.setdefault(kind, set()).add(path)
+            self.add(path, text)
+
+    def add(self, path: Path, text: str) -> None:
+        kind = re.sub(r"\d[\d.,:a-f-]*", "0", text)
+        self._first.setdefault(kind, f"{path}: {text}")
+        self._files.setdefault(kind, set()).add(path)
 
     def note(self) -> None:
         for kind, text in self._first.items():

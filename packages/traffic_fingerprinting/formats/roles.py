@@ -7,8 +7,9 @@ from forensic_core.errors import parameter
 
 IGNORE = "ignore"
 STATABLE = (
-    "time, gap (either with _s, _ms, _us or _ns), size, direction, outgoing, incoming, source, "
-    f"destination, source_port, destination_port, site, trace, split, {IGNORE}"
+    "time, gap (either with _s, _ms, _us or _ns), size, frame_size, payload_size, negated_size, "
+    "direction, outgoing, incoming, outgoing:VALUE, source, destination, source_port, "
+    f"destination_port, site, trace, split, {IGNORE}"
 )
 
 _SECONDS_IN = {
@@ -34,7 +35,7 @@ _DESTINATION = {"dst", "dest", "destination", "dstip", "dstaddr", "daddr", "rece
 
 # A column has the first role for which its name holds one of these words.
 _ROLES = {
-    "": {"window", "hdr", "header", "live", "eth", "mac"},
+    "": {"window", "hdr", "header", "live", "eth", "mac", "cum", "cumsum", "cumulative"},
     "size": {"size", "sizes", "length", "lengths", "len", "bytes", "octets", "bits"},
     "outgoing": {"outgoing", "outbound", "uplink", "upstream", "egress"},
     "incoming": {"incoming", "inbound", "downlink", "downstream", "ingress"},
@@ -52,21 +53,33 @@ _ROLES = {
     "info": {"info"},
 }
 _STEMS = re.compile("timestamps?|times?(?!ec)|time|deltas?|sizes?|lengths?|bytes|pkt|packet")
+_GLUED_UNIT = re.compile(r"\b(t|ts|dt|iat|gap)([mun]s(ecs?)?)\b")
 
 
 def words(name: str) -> set[str]:
     """The words of `pktSize`, `pkt_size` or `pktsize`."""
     name = re.sub("(?<=[a-z])(?=[A-Z][a-z])", " ", re.sub("[\u00b5\u03bc]", "u", name))
     name = re.sub("(?<=[a-z]{2})(?=[A-Z])", " ", name).lower()
-    return set(re.findall("[a-z]+", _STEMS.sub(r" \g<0> ", name)))
+    name = _GLUED_UNIT.sub(r"\1 \2", _STEMS.sub(r" \g<0> ", name))
+    return set(re.findall("[a-z]+", name))
 
 
 def role_of(name: str) -> str:
     """The role that a column's name gives it, or ""."""
+    if outgoing_value(name):
+        return "outgoing"
     found = words(name)
+    if len(found) == 1 and _SECONDS_IN.get(*found, 1) < 1:  # such as `ms`
+        return "time"
     if "port" in found and found & (_SOURCE | _DESTINATION):
         return "source_port" if found & _SOURCE else "destination_port"
     return next((role for role, names in _ROLES.items() if found & names), "")
+
+
+def outgoing_value(name: str) -> str:
+    """The VALUE of `outgoing:VALUE`, which marks the client's packets; otherwise ""."""
+    role, _, value = name.lower().partition(":")
+    return value.strip() if role == "outgoing" else ""
 
 
 def seconds_in(name: str) -> float | None:
@@ -74,9 +87,9 @@ def seconds_in(name: str) -> float | None:
     return min((_SECONDS_IN[word] for word in words(name) & _SECONDS_IN.keys()), default=None)
 
 
-def bytes_in(name: str) -> float:
+def bytes_in(name: str) -> float | None:
     """The unit of size in a column's name, in bytes."""
-    return min((_BYTES_IN[word] for word in words(name) & _BYTES_IN.keys()), default=1.0)
+    return min((_BYTES_IN[word] for word in words(name) & _BYTES_IN.keys()), default=None)
 
 
 def how_to_state(column: str, role: str) -> str:

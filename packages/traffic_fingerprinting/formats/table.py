@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 
@@ -16,17 +17,25 @@ from traffic_fingerprinting.formats.columns import (
     DIRECTION_ROLES,
     DIRECTION_WORDS,
     Column,
+    as_direction,
     column_names,
     find_columns,
     is_address,
 )
-from traffic_fingerprinting.formats.grid import Grid, number, read_grid
+from traffic_fingerprinting.formats.grid import Grid, number, numbers, parsed, read_grid
 from traffic_fingerprinting.formats.hints import Hints
 from traffic_fingerprinting.formats.packets import LARGEST_SIZE, make_trace
-from traffic_fingerprinting.formats.roles import bytes_in, how_to_state, words
+from traffic_fingerprinting.formats.roles import (
+    IGNORE,
+    bytes_in,
+    how_to_state,
+    outgoing_value,
+    words,
+)
 from traffic_fingerprinting.traces import Trace, TraceSet, Unit
 
 _TOTALS = {"total", "totals", "sum", "grand total"}
+_MOSTLY = 3  # times as many bytes one way as the other, which only a download has
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -34,11 +43,11 @@ def read_table(text: str, source: str, hints: Hints) -> TraceSet:
     """One trace, or one for each value of the `site` and `trace` columns where they exist."""
     stated = hints.columns
     grid = read_grid(text, source, stated)
-    if packets := sequences.by_packet(grid, column_names(grid, stated)):
+    if (packets := sequences.by_packet(grid, column_names(grid, stated))) is not None:
         grid, stated = packets, {}
     elif not grid.header:
         grid = _closed_up(grid)
-    if not grid.rows:
+    if not len(grid):
         return TraceSet.from_traces([make_trace([], [])], names=[""])
     columns = find_columns(grid, stated)
     sizes = _sizes(grid, columns)
@@ -61,7 +70,7 @@ def read_table(text: str, source: str, hints: Hints) -> TraceSet:
 
     visits = _visits(grid, columns)
     traces = TraceSet.from_traces(
-        (trace(np.array(rows)) for rows in visits.values()),
+        (trace(np.concatenate(runs)) for runs in visits.values()),
         unit=_unit(columns, grid.header),
         labels=[site for site, _, _ in visits],
         names=["-".join(filter(None, key)) if len(visits) > 1 else "" for key in visits],
@@ -73,7 +82,7 @@ def _closed_up(grid: Grid) -> Grid:
     """Without a header, empty cells are only spacing, unless tshark left them for a field."""
     if any(is_address(cell) for row in grid.rows[:20] for cell in row):
         return grid
-    rows = [[cell for cell in row if cell] for row in grid.rows]
+    rows = [list(filter(None, row)) if "" in row else row for row in grid.rows]
     usual = np.bincount([len(row) for row in rows[:20]], minlength=1)[::-1]
     width = len(usual) - 1 - usual.argmax()
     for place, row in enumerate(rows):
@@ -85,21 +94,23 @@ def _closed_up(grid: Grid) -> Grid:
 
 def _unit(columns: dict[str, Column], header: list[str]) -> Unit:
     """Wireshark's `Length` and tshark's `frame.len` count headers as well as payload."""
-    if "size" not in columns or "source" not in columns:
+    if (size := columns.get("size")) is None:
         return "payload"
-    titles = set(map(str.lower, header))
-    is_wireshark = (
-        columns["size"].title.lower() == "length" and {"protocol", "info", "no."} & titles
+    if size.stated and (said := words(size.name) & {"frame", "payload"}):
+        return "frame" if "frame" in said else "payload"
+    if "source" not in columns:
+        return "payload"
+    titles = {title.lower() for title in header}
+    is_wireshark = size.title.lower() == "length" and (
+        {"protocol", "info", "no."} & titles or {"Source", "Destination"} <= set(header)
     )
-    return "frame" if is_wireshark or words(columns["size"].title) & {"frame", "ip"} else "payload"
+    return "frame" if is_wireshark or words(size.title) & {"frame", "ip", "ws"} else "payload"
 
 
-def _read(
-    grid: Grid, column: Column, parse: Callable[[str], float], role: str, expected: str
+def _checked(
+    grid: Grid, column: Column, values: np.ndarray, role: str, expected: str
 ) -> np.ndarray:
-    """Each cell's value. `parse` gives NaN for a wrong one."""
-    known = {cell: parse(cell) for cell in set(column.cells)}
-    values = np.array([known[cell] for cell in column.cells])
+    """The column's `values`, in which NaN stands for a wrong cell."""
     if (wrong := np.flatnonzero(np.isnan(values))).size:
         text = column.cells[wrong[0]][:40]
         raise grid.fault(
@@ -110,19 +121,21 @@ def _read(
 
 def _sizes(grid: Grid, columns: dict[str, Column]) -> np.ndarray:
     """Signed, unless the directions have yet to come from addresses."""
-    sizes = np.ones(len(grid.rows))
+    sizes = np.ones(len(grid))
     if column := columns.get("size"):
-        scale = bytes_in(column.name)
+        scale = bytes_in(column.name) or bytes_in(column.title) or 1
+        scale *= -1 if column.stated and "negated" in words(column.name) else 1
 
         def parse(text: str) -> float:
             if not text and "source" in columns:  # a frame of another protocol
                 return 0
             # "1,000" may be one or a thousand, so commas pass only before one or two zeros.
             text = re.sub(",00?$", "", text)
-            size = np.nan if "," in text else round(number(text) * scale, 6)
-            return size if abs(size) <= LARGEST_SIZE and size % 1 == 0 else np.nan
+            return np.nan if "," in text else number(text)
 
-        sizes = _read(grid, column, parse, "size", f"a plain whole number up to {LARGEST_SIZE:,}")
+        sizes = (np.clip(numbers(column.cells, parse), -(2**40), 2**40) * scale).round(6)
+        sizes[(np.abs(sizes) > LARGEST_SIZE) | (sizes % 1 != 0)] = np.nan
+        _checked(grid, column, sizes, "size", f"a plain whole number up to {LARGEST_SIZE:,}")
     if role := next((role for role in DIRECTION_ROLES if role in columns), None):
         signs = _directions(grid, columns[role], role, np.abs(sizes))
         if (wrong := np.flatnonzero((sizes < 0) & (signs > 0))).size:
@@ -135,30 +148,46 @@ def _sizes(grid: Grid, columns: dict[str, Column]) -> np.ndarray:
 
 
 def _directions(grid: Grid, column: Column, role: str, sizes: np.ndarray) -> np.ndarray:
+    if mark := outgoing_value(column.name):
+        signs = _checked(
+            grid, column, parsed(column.cells, partial(_marked, mark)), "direction", ""
+        )
+        if signs.max() < 0:
+            raise UserError(f"{grid.source}: no row has {mark!r} in column {column.title!r}.")
+        return signs
+
     def parse(text: str) -> float:
         if text.lower() in DIRECTION_WORDS:
             return DIRECTION_WORDS[text.lower()]
         value = _FLAGS.get(text.lower(), number(text))
         return (-value if role == "incoming" else value) if value in (-1, 0, 1) else np.nan
 
-    signs = _read(grid, column, parse, "direction", "out, in, 1, -1 or 0")
+    expected = "out, in, 1, -1 or 0"
+    if len(set(column.cells)) == 2 and (stated := as_direction(column)) != "direction":
+        expected += f". Name the outgoing value, as with {how_to_state(column.title, stated)}"
+    signs = _checked(grid, column, parsed(column.cells, parse), "direction", expected)
     if signs.all():
         return signs
     if signs.min() < 0 < signs.max():  # so 0 is neither
         raise grid.fault(int(np.argmin(signs != 0)), "the direction is 0, beside 1 and -1")
     signs = np.where(signs == 0, 1 if role == "incoming" else -1, signs)
     if role == "direction":
-        if signs @ sizes > 0 or signs[0] < 0:
+        sent, received = sizes[signs > 0].sum(), sizes[signs < 0].sum()
+        if received < sent * (1 if signs[0] > 0 else _MOSTLY) or not sent:
             raise UserError(
                 f"{grid.source}: column {column.title!r} holds 0 and 1, and the traffic does not "
                 f"show which is outgoing. Pass {how_to_state(column.title, 'outgoing')} if 1 is, "
                 f"or {how_to_state(column.title, 'incoming')} if 0 is."
             )
         progress.note(
-            f"In column {column.title!r}, 1 is read as outgoing and 0 as incoming, as that end "
-            "starts and receives the most."
+            f"In column {column.title!r}, 1 is read as outgoing and 0 as incoming, as a client "
+            "receives the most."
         )
     return signs
+
+
+def _marked(mark: str, text: str) -> float:
+    return np.nan if not text else 1 if text.lower() == mark else -1
 
 
 def _signs(
@@ -172,10 +201,10 @@ def _signs(
         raise UserError(f"{grid.source}: {error}") from None
 
 
-def _visits(grid: Grid, columns: dict[str, Column]) -> dict[tuple[str, str, str], list[int]]:
-    """The rows of each site, split and trace."""
-    blank = [""] * len(grid.rows)
-    sites, splits, numbers = (
+def _visits(grid: Grid, columns: dict[str, Column]) -> dict[tuple[str, str, str], list[np.ndarray]]:
+    """The runs of rows of each site, split and trace."""
+    blank = [""] * len(grid)
+    sites, splits, visits = (
         columns[r].cells if r in columns else blank for r in ("site", "split", "trace")
     )
     for role in columns.keys() & {"site", "trace"}:
@@ -199,11 +228,14 @@ def _visits(grid: Grid, columns: dict[str, Column]) -> dict[tuple[str, str, str]
                 f"{site!r} and {spellings[folded]!r} look like one site. "
                 "Spell them alike, or further apart",
             )
-    rows = defaultdict(list)
-    for row, key in enumerate(zip(sites, splits, numbers, strict=True)):
-        rows[labels[key[0]], key[1].lower(), key[2]].append(row)
+    rows, end = defaultdict(list), 0
+    for (site, split, visit), run in groupby(zip(sites, splits, visits, strict=True)):
+        start, end = end, end + len(list(run))
+        rows[labels[site], split.lower(), visit].append(np.arange(start, end))
     if len(rows) > 1 and "trace" not in columns:
+        title = columns["site" if len(labels) > 1 else "split"].title
         raise UserError(
-            f"{grid.source} holds several sites. Add a `trace` column to tell visits apart."
+            f"{grid.source} holds several visits, going by column {title!r}. Add a `trace` column "
+            f"to tell them apart, or pass {how_to_state(title, IGNORE)}."
         )
     return rows

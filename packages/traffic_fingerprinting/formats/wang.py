@@ -9,6 +9,7 @@ import numpy as np
 from forensic_core import progress
 from forensic_core.errors import UserError
 from forensic_core.predictions import UNMONITORED
+from traffic_fingerprinting.formats.clock import may_not_be_seconds
 from traffic_fingerprinting.formats.destinations import new_folder
 from traffic_fingerprinting.formats.naming import number_sites
 from traffic_fingerprinting.formats.packets import LARGEST_SIZE, make_trace
@@ -26,7 +27,7 @@ def read_plain(text: str) -> TraceSet | None:
     valid = (np.abs(times) < _LATEST) & (np.abs(sizes) <= LARGEST_SIZE) & (sizes == sizes.round())
     if not (valid.all() and sizes.all() and (np.diff(times) >= 0).all()):
         return None
-    if times.any() and (times == times.round()).all():  # perhaps not seconds
+    if may_not_be_seconds(times):
         return None
     return TraceSet.from_traces([make_trace(sizes, times)], names=[""])
 

@@ -10,12 +10,14 @@ from forensic_core import progress
 from forensic_core.errors import UserError
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.formats.arrays import open_npz
+from traffic_fingerprinting.formats.clock import may_not_be_seconds
 from traffic_fingerprinting.formats.destinations import new_file
 from traffic_fingerprinting.formats.naming import number_sites
-from traffic_fingerprinting.formats.packets import LARGEST_SIZE, make_trace
+from traffic_fingerprinting.formats.packets import LARGEST_SIZE, ZEROS_AND_ONES, make_trace
 from traffic_fingerprinting.traces import Trace, TraceSet
 
 _ROWS, _LABELS = ("X", "x", "data"), ("y", "Y", "labels", "label")
+_OURS = ("about", "sites", "groups", "splits")  # what `export` adds
 _FIRST_TIME = 1e-6  # a packet at 0 would lose its sign, and read as padding
 _SAMPLE = 100  # rows that show what the numbers are
 _MOST_BACKWARD = 0.1  # of the steps from one number to the next, if they are times
@@ -27,19 +29,26 @@ def read_npz(path: Path) -> TraceSet:
         found = [
             next((name for name in names if name in file.names), "") for names in (_ROWS, _LABELS)
         ]
+        if not file.names:
+            raise UserError(
+                f"{path} is a zip archive without arrays. Unpack it or, if it is a workbook, save "
+                "it as CSV."
+            )
         if not found[0]:
             raise UserError(
                 f"{path} is not an npz file with arrays X and y, or data and labels. "
-                f"It holds: {', '.join(file.names[:10]) or 'no array'}."
+                f"It holds: {', '.join(file.names[:10])}."
             )
         traces = _traces(file.read(found[0]), path)
         ours = {
             name: file.read(name)
-            for name in ("sites", "groups", "splits")
+            for name in _OURS[1:]
             if name in file.names and "about" in file.names
         }
         if found[1]:
             traces = _labelled(traces, file.read(found[1]), ours.pop("sites", None), path)
+        if unread := sorted(set(file.names) - {*found, *_OURS * ("about" in file.names)}):
+            progress.note(f"Of its arrays, {', '.join(unread[:10])} went unread.")
     columns = {
         name: values.astype(str)
         for name, values in ours.items()
@@ -57,6 +66,8 @@ def _traces(rows: np.ndarray, path: Path) -> TraceSet:
         or not all(np.isfinite(row).all() for row in rows)
     ):
         raise UserError(f"{path} must hold a row of finite signed numbers for each trace.")
+    if ((rows[:_SAMPLE, :-1] == 0) & (rows[:_SAMPLE, 1:] == 1)).any() and rows.min() == 0:
+        raise UserError(f"{path}: {ZEROS_AND_ONES}")
     sample = [np.abs(row[row != 0].astype(float)) for row in rows[:: len(rows) // _SAMPLE + 1]]
     values = np.concatenate([np.ones(0), *sample])
     steps = np.concatenate([np.ones(0), *map(np.diff, sample)])
@@ -69,6 +80,11 @@ def _traces(rows: np.ndarray, path: Path) -> TraceSet:
         raise UserError(
             f"{path} holds numbers that are not whole, as sizes are, and that do not rise along a "
             "row, as times do. If they are gaps, save their running sums, with the same signs."
+        )
+    if values.size and (values % 1 == 0).all() and any(map(may_not_be_seconds, sample)):
+        raise UserError(
+            f"{path} holds whole numbers that rise to {values.max():,.0f} along a row. If they are "
+            "times, save them as seconds."
         )
     if down:
         progress.note(

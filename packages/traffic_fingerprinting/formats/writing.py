@@ -19,7 +19,7 @@ from traffic_fingerprinting.formats.wang import wang_text
 from traffic_fingerprinting.formats.wflib import write_wflib
 from traffic_fingerprinting.traces import Trace, TraceSet
 
-_TRACE_SUFFIX = re.compile(r"\.(txt|cell|log|csv|tsv|json|npz|sto|query)$", re.IGNORECASE)
+_TRACE_SUFFIX = re.compile(r"\.(txt|cell|log|csv|tsv|json|npz|sto|query)(\.gz)?$", re.IGNORECASE)
 _UNSAFE = re.compile(r'[\0-\x1f/\\:*?"<>|#]|^\.|[. ]$')  # in a file's name, on some system
 
 

@@ -56,3 +56,14 @@ def test_a_small_file_that_unpacks_to_a_huge_one_is_refused_unread(saved, monkey
     monkeypatch.setattr(arrays.npy, "read_array", None)
     with pytest.raises(UserError, match="past the limit"):
         saved(X=np.ones(shape, np.int8))
+
+
+def test_no_array_goes_unread_in_silence(saved, notes):
+    saved(X=[[1, -1]], y=[0], sizes=[[80, 1448]])
+    assert "sizes went unread" in notes[0]
+
+
+@pytest.mark.parametrize(("row", "message"), [([1, 0, 1], "0 and 1"), ([1, -60, 900], "seconds")])
+def test_rows_in_another_code_are_refused(saved, row, message):
+    with pytest.raises(UserError, match=message):
+        saved(X=[row], y=[0])

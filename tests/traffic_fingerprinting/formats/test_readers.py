@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import pickle
@@ -63,7 +64,7 @@ def test_ways_of_saving_one_trace_agree(read, text):
         ("site,size\na,5\nb,-5\n", "Add a `trace` column"),
         ("site,trace,size\nshop,1,5\nShop,1,-5\n", "line 3: .* look like one site"),
         ("a,1,-1,-1,1\nb,1,,-1,-1\n", "line 2: the size is missing"),
-        ("a,1,-1,-1,1\nb,1,1,-1,-1\nTotal,2,0,-2,0", "line 3: .* totals"),
+        ("a,5,-7,-7,5\nb,5,5,-7,-7\nTotal,10,-2,-14,-2", "line 3: .* totals"),
         ("0 5\n" * 60, "go one way"),
         (">5/0\nIHRR\nIB\n", "line 3: 'B'"),
         (">5/0\nIHR\n", "line 1: .* half"),
@@ -168,3 +169,25 @@ def test_a_sorting_folder_beside_sites_is_read_only_if_its_files_name_them(tmp_p
     assert read_traces(fill(tmp_path, {"test/news/0": CLEAN})).labels.tolist().count("news") == 3
     with pytest.raises(UserError, match="train/test/visit-0 is unclear"):
         read_traces(fill(tmp_path, {"train/test/visit-0": CLEAN}))
+
+
+def test_gzipped_text_is_read_within_a_limit(read):
+    assert read(gzip.compress(b"0 5\r\n0.5 -7\r\n"), "a.txt.gz").sizes.tolist() == [5, -7]
+    with pytest.raises(UserError, match="unpacks to over"):
+        read(gzip.compress(b"0 5\n" * 2**19), "a.txt.gz")
+    with pytest.raises(UserError, match="damaged"):
+        read(gzip.compress(b"0 5\n" * 2**10)[:-5], "a.txt.gz")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"PAR1\x15\xff", "binary table"),
+        (bytes(257) + b"ustar", "archive"),
+        (b"\x93NUMPY\1\0", "one array"),
+        ('[{"time": 0, "size": 5}]', "JSON list"),
+    ],
+)
+def test_a_foreign_format_is_named(read, content, message):
+    with pytest.raises(UserError, match=message):
+        read(content)

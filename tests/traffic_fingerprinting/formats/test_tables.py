@@ -35,6 +35,8 @@ def table(header, row):
         ("time_msec,size", "{ms},{s}"),
         ("timestampNs\tsize_bits", "{ns}\t{bits}"),
         ("timems,direction,pktsize", "{ms},{d},{n}"),
+        ("tms,size", "{ms},{s}"),
+        ("nanoseconds,dir,len", "{ns},{sr},{n}"),
         ("timestamp,size", "{date},{s}"),
         ("time,size,direction", "{t},{n},{out}"),
         ("time,size,is_incoming", "{t},{n},{into}"),
@@ -67,6 +69,12 @@ def test_exports_of_one_trace_agree(read, header, row):
         ("time,size", "{ns},{s}", "'time'.*unit", {"time": "time_ns"}),
         ("", "{ns} {s}", "'1'.*unit", {"1": "time_ns"}),
         ("time,size,direction", "{t},{n},{into}", "0 and 1", {"direction": "incoming"}),
+        ("time,direction,info", "{t},{d},{n}", "'info'", {"info": "size"}),
+        ("offset_ms,size", "{ms},{s}", "'offset_ms'", {"offset_ms": "time"}),
+        ("time,size,way", "{t},{n},x{out}", "'way'.*outgoing:x1", {"way": "outgoing:X1"}),
+        ("time,size,dir", "{t},{n},x{out}", "'x1'.*outgoing:x1", {"dir": "outgoing:x1"}),
+        ("time,src,size", "{t},{src},{n}", f"outgoing:{ME}", {"src": f"outgoing:{ME}"}),
+        ("t,src,dst,len", "{t},{src}.org,{dst}.org,{n}", "resolu", {"src": f"outgoing:{ME}.org"}),
         ("time,size,length", "{t},7,{s}", "'size' and 'length'", {"length": "size"}),
         ("", "{t},{src},{dst},{sport},{dport},{n}", "'6'", {"6": "size"}),
     ],
@@ -83,6 +91,38 @@ def test_wrong_statements_are_refused(read):
         read(table("time,size", "{t},{s}"), columns={"tme": "time_ms"})
     with pytest.raises(UserError, match="no role"):
         read("0 1", columns={"1": "colour"})
+
+
+def test_times_that_seem_too_long_for_seconds_get_a_note(read, notes):
+    assert read("0.5 100\n1500.5 -200\n").times.tolist() == [0, 1500]
+    assert "25 minutes" in notes[0] and "time_ms" in notes[0]
+    with pytest.raises(UserError, match="time_ms"):
+        read("".join(f"{i // 2} {(-1) ** i}\n" for i in range(1000)))
+
+
+def test_signs_that_look_reversed_get_a_note_and_can_be_turned(read, notes):
+    text = "".join(f"{i / 10} {1400 if i % 5 else -100}\n" for i in range(50))
+    assert read(text).sizes[0] == -100 and "negated_size" in notes.pop()
+    assert read(text, columns={"2": "negated_size"}).sizes[0] == 100 and not notes
+
+
+def test_what_sizes_measure_can_be_stated(read):
+    assert read(table("", "{t} {src} {dst} {n}"), columns={"4": "frame_size"}).unit == "frame"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0,0,517,-1448,-90,5\n0,1,80,-7,-8,9\n1,0,80,-7,-8,9\n", "no packets in column 1 or 2"),
+        ("0,517,-1448,-90,5,0\n1,80,-7,-8,9,0\n2,80,-7,-8,9,1\n", "no packets in column 1 or 6"),
+        ("site,p1,p2,p3,p4\na,1,0,0,1\n", "only 0 and 1"),
+        ("a," + "1,0,0," * 10 + "1\n", "only 0 and 1"),
+        ("site,directions,weights\na,1 -1 -1,80 1448 90\n", "'weights' holds lists"),
+    ],
+)
+def test_a_visits_row_is_not_guessed_at(read, text, message):
+    with pytest.raises(UserError, match=message):
+        read(text)
 
 
 def test_wiresharks_csv_holds_frames_and_counts_what_it_leaves_out(read, notes):
@@ -126,6 +166,7 @@ def test_gaps_are_not_taken_for_times(read):
     [
         "0,517,-1448,-90,0,0\n1,80,-7,-8,9,-1\n",
         "517 -1448 -90 0 0 0\n80 -7 -8 9 -1 1\n",
+        "517 -1448 -90 0 0 0.0e+00\n80 -7 -8 9 -1 1.0e+00\n",
         "0;517;-1448;-90\n1;80;-7;-8;9;-1\n",
         ",0,1,2,3,4,label\n0,517,-1448,-90,,,0\n1,80,-7,-8,9,-1,1\n",
         "site,p1,p2,p3,p4,p5\n0,517,-1448,-90,0,0\n1,80,-7,-8,9,-1\n",
