@@ -10,7 +10,6 @@ from telltrace.output import (
     Format,
     FormatOption,
     Row,
-    noting,
     print_rows,
 )
 from telltrace.traffic.capture_options import (
@@ -26,7 +25,9 @@ from telltrace.traffic.capture_options import (
 
 
 def convert(
-    paths: Annotated[list[Path], typer.Argument(help="Captures, trace files, or folders.")],
+    paths: Annotated[
+        list[Path], typer.Argument(help="Captures, trace files, folders, or a data set's name.")
+    ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="OUT", help="A folder, or an npz file.")
     ],
@@ -43,6 +44,14 @@ def convert(
     """Write captures or traces as Wang text, Maybenot logs or WFlib's npz."""
     from forensic_core import fanout
     from traffic_fingerprinting.capture.convert import convert
+    from traffic_fingerprinting.formats.remarks import Remarks
+
+    remarks = Remarks()
+
+    def remarked(row: Row) -> Row:
+        if "warning" in row:
+            remarks.add(row["path"], row["warning"])
+        return row
 
     def summarise(row: Row) -> Row:
         first, *rest = row["traces"]
@@ -50,6 +59,7 @@ def convert(
 
     reader = make_reader(client, host, port, retransmissions, split, column)
     with fanout.cluster(cluster):
-        rows = convert(paths, output, reader, to)
-        failures = print_rows(noting(rows), format, ["path", "packets", "traces"], summarise)
+        rows = map(remarked, convert(paths, output, reader, to))
+        failures = print_rows(rows, format, ["path", "packets", "traces"], summarise)
+    remarks.note()
     raise typer.Exit(1 if failures else 0)

@@ -21,6 +21,10 @@ from traffic_fingerprinting.capture.packets import Packets, address_name, is_amo
 _WELL_KNOWN, _EPHEMERAL = 1024, 32768
 # Where tunnels and proxies listen by default.
 _TUNNEL_PORTS = [1080, 1194, 1701, 1723, 3128, 4433, 4500, 8080, 8388, 8443, 9001, 9050, 51820]
+# How much each clue to the client weighs. The balance of bytes weighs 1.
+_PORT_WEIGHTS = np.array([4, 2, 1, 1])  # by the lower port: well known, a tunnel's, or any other
+_OPENING_TUNNEL, _OPENING_QUIC = 4, 2  # a handshake that comes later weighs 1
+_SURE = 10
 _LOPSIDED = 2  # times as many bytes one way as the other
 _NEVER = 2**62
 _LISTED = 8
@@ -34,10 +38,13 @@ def directions(packets: Packets, clients: Collection[str], ports: Collection[int
     routes = packets.routes
     volumes = np.bincount(packets.flows, packets.payloads, len(routes))
     reverse = reverse_flows(routes)
-    roles = _roles(packets, volumes, reverse, ports)
-    if not clients and not roles[volumes > 0].any():
-        roles = _portless_roles(routes, volumes, reverse)
-    clients = clients or _infer_clients(routes, volumes, reverse, roles)
+    evidence = _evidence(packets, volumes, reverse, ports)
+    roles = np.sign(evidence)
+    if not clients:
+        if not roles[volumes > 0].any():
+            roles = _portless_roles(routes, volumes, reverse)
+        clients = _infer_clients(routes, volumes, reverse, roles)
+        _note_if_weak(evidence, volumes, reverse, clients)
     sends, receives = is_among(routes[:, SOURCE], clients), is_among(routes[:, TARGET], clients)
     if not volumes[sends | receives].any():
         found = _list(np.vstack([routes[:, SOURCE], routes[:, TARGET]]), np.tile(volumes, 2))
@@ -64,13 +71,13 @@ def reverse_flows(routes: np.ndarray) -> np.ndarray:
     return np.minimum(numbers[len(routes) :], len(routes))
 
 
-def _roles(
+def _evidence(
     packets: Packets, volumes: np.ndarray, reverse: np.ndarray, ports: Collection[int]
 ) -> np.ndarray:
-    """1 for a flow from its connection's client, -1 for one to it, 0 where that is in doubt.
+    """Above 0 for a flow from its connection's client, below for one to it, and 0 if in doubt.
 
-    TCP's handshake settles it, and so does a stated port. Lesser clues are weighed, and the
-    balance of bytes, which an upload reverses, counts only beside another.
+    TCP's handshake settles it, and so does a stated port. Lesser clues are weighed. The balance of
+    bytes, which an upload reverses, counts only beside another, and yields only to a clear lead.
     """
     ends = packets.routes[:, [SOURCE_PORT, TARGET_PORT]]
     firsts = _first_packets(packets)
@@ -78,15 +85,28 @@ def _roles(
     ranks = np.select(
         [ends < _WELL_KNOWN, np.isin(ends, _TUNNEL_PORTS), ends < _EPHEMERAL], [0, 1, 2], 3
     )
-    by_port = np.sign(ranks @ [1, -1]) * np.where(ranks.min(axis=1) == 0, 3, 1)
+    by_port = np.sign(ranks @ [1, -1]) * _PORT_WEIGHTS[ranks.min(axis=1)]
     by_handshake = _handshake_weights(firsts, reverse)
-    has_clue = (by_port != 0) | (by_handshake != 0)
+    by_balance = _by_balance(volumes, reverse)
+    weighed = (by_port + by_handshake + by_balance) * ((by_port != 0) | (by_handshake != 0))
     clues = [
-        opens[:-1] - opens[reverse],
-        np.isin(ends, list(ports)) @ [-1, 1],
-        (by_port + by_handshake + _by_balance(volumes, reverse)) * has_clue,
+        _SURE * (opens[:-1] - opens[reverse]),
+        _SURE * np.isin(ends, list(ports)) @ [-1, 1],
+        weighed * (weighed != -by_balance),
     ]
-    return np.sign(np.select([clue != 0 for clue in clues], clues))
+    return np.select([clue != 0 for clue in clues], clues)
+
+
+def _note_if_weak(
+    evidence: np.ndarray, volumes: np.ndarray, reverse: np.ndarray, clients: Collection[str]
+) -> None:
+    """Say so where the best clue to the client is slight, or only just outweighs the balance."""
+    is_opposed = evidence * _by_balance(volumes, reverse) < 0
+    if evidence.any() and (np.abs(evidence) <= 1 + is_opposed).all():
+        progress.note(
+            f"The client is taken to be {' and '.join(clients)}, but the ports, handshakes and "
+            f"balance of bytes do not make that sure. If not, name it with {parameter('clients')}."
+        )
 
 
 def _first_packets(packets: Packets) -> np.ndarray:
@@ -114,10 +134,12 @@ def _handshake_weights(firsts: np.ndarray, reverse: np.ndarray) -> np.ndarray:
     start = np.minimum(mine[headers.DATA], theirs[headers.DATA])
     greets = np.minimum(mine[headers.GREETING], theirs[headers.REPLY])
     greeted = np.minimum(theirs[headers.GREETING], mine[headers.REPLY])
-    tunnel = np.sign(greeted - greets) * np.where(np.minimum(greets, greeted) == start, 3, 1)
+    opens = np.minimum(greets, greeted) == start
+    tunnel = np.sign(greeted - greets) * np.where(opens, _OPENING_TUNNEL, 1)
     asks, asked = mine[headers.QUIC_INITIAL], theirs[headers.QUIC_INITIAL]
     is_whole = (np.minimum(asks, asked) == start) & (np.maximum(asks, asked) < _NEVER)
-    return np.where(tunnel != 0, tunnel, np.sign(asked - asks) * np.where(is_whole, 2, 1))
+    quic = np.sign(asked - asks) * np.where(is_whole, _OPENING_QUIC, 1)
+    return np.where(tunnel != 0, tunnel, quic)
 
 
 def _by_balance(volumes: np.ndarray, reverse: np.ndarray) -> np.ndarray:

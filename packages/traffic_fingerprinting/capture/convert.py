@@ -10,6 +10,7 @@ from forensic_core import progress
 from forensic_core.errors import UserError
 from forensic_core.fanout import fan_out
 from forensic_core.files import AnyPath, Entry, Skipped, as_paths, write_text
+from traffic_fingerprinting import datasets
 from traffic_fingerprinting.capture.reading import CaptureReader
 from traffic_fingerprinting.capture.visits import split_set
 from traffic_fingerprinting.formats import check_destination, export, find_traces, finding, writing
@@ -31,8 +32,14 @@ def convert(
 
     `to` is a format of `formats.export`. A text file that is already there is never replaced: it
     must hold what would have been written. `wflib` gathers all the traces in one new file.
+    A lone path may be the name of a data set.
     """
     paths, output, reader = as_paths(paths), Path(output), reader or CaptureReader()
+    if len(paths) == 1 and (name := str(paths[0])) in datasets.NAMES and not paths[0].exists():
+        yield _export_named(
+            name, check_destination(output, to), reader, writing.format_for(output, to)
+        )
+        return
     if (to := writing.format_for(output, to)) not in writing.TEXT_FORMATS:
         yield from _gather(paths, check_destination(output, to), reader, to)
         return
@@ -49,6 +56,12 @@ def convert(
         workers=-1 if size > _BYTES_WORTH_WORKERS else 1,
     )
     yield from progress.track(rows, "Converting", len(jobs))
+
+
+def _export_named(name: str, output: Path, reader: CaptureReader, to: str) -> Row:
+    traces = datasets.load(name, reader if reader.split else None)
+    written = export(traces, output, to)
+    return {"path": name, "packets": len(traces.sizes), "traces": list(map(str, written))}
 
 
 def _gather(paths: list[Path], output: Path, reader: CaptureReader, to: str) -> Iterator[Row]:

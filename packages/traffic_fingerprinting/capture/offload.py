@@ -6,11 +6,11 @@ from forensic_core.errors import UserError
 from traffic_fingerprinting.traces import Trace, TraceSet
 
 LARGEST_FRAME = 1522  # no size up to this is a sign of offload
-USUAL_SEGMENT = 1448
+USUAL_SEGMENT, FULL_SEGMENT = 1448, 1460  # with and without TCP's timestamps
 #: Past this many pieces, a set's sizes may average no more than this many segments.
 FEW_PIECES, MOST_PIECES_EACH = 1_000_000, 64
 
-_SEGMENTS = np.arange(1460, 1199, -1)
+_SEGMENTS = np.arange(1472, 1199, -1)  # from the most that UDP carries over Ethernet
 
 
 def wire_sized(traces: TraceSet) -> TraceSet:
@@ -51,7 +51,9 @@ def segment_size(payloads: np.ndarray, otherwise: int = USUAL_SEGMENT) -> int:
     values, counts = np.unique(payloads, return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:1000]
     multiples = (values[commonest] % _SEGMENTS[:, None] == 0) @ counts[commonest]
-    likely = max(otherwise, USUAL_SEGMENT, key=lambda size: multiples[size == _SEGMENTS].item())
+    likely = max(
+        otherwise, USUAL_SEGMENT, FULL_SEGMENT, key=lambda size: multiples[size == _SEGMENTS].item()
+    )
     best = multiples.argmax()
     return (
         int(_SEGMENTS[best])

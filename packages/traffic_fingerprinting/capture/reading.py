@@ -95,7 +95,9 @@ class CaptureReader:
             raise UserError(f"{path}: {error}") from None
         sizes = self._sizes(found, signs[found.flows], left_out)
         kept = np.flatnonzero(sizes)
-        kept = kept[np.argsort(found.times[kept], kind="stable")]
+        if late := np.count_nonzero(np.diff(found.times[kept]) < 0):
+            doubts.append(f"{late:,} packets were stored out of time order, and were sorted.")
+            kept = kept[np.argsort(found.times[kept], kind="stable")]
         # To the microsecond, exactly as a trace file would hold them.
         times = np.rint((found.times[kept] - found.times[kept[0]]) / 1e3) / 1e6
         reverse = client.reverse_flows(found.routes)

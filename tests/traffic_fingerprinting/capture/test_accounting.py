@@ -76,3 +76,20 @@ def test_a_trace_file_keeps_full_packets_of_another_size_whole():
 def test_sizes_that_are_no_packets_are_refused_before_cutting():
     with pytest.raises(UserError, match="average 16,000,000 bytes"):
         wire_sized(TraceSet.from_traces([Trace(np.full(10, 16_000_000))] * 1000))
+
+
+def test_one_connection_may_be_seen_twice_and_another_once(sizes):
+    other = [udp(*((CLIENT[0], 50001), SERVER)[:: np.sign(size)], abs(size)) for size in SIZES]
+    times = np.r_[np.repeat(np.arange(7), 2), np.arange(7, 14)]
+    assert sizes(pcap([frame for frame in DATAGRAMS for _ in "12"] + other, times)) == SIZES * 2
+
+
+@pytest.mark.parametrize(("segment", "whole"), [(1460, 0), (1472, 2), (1252, 2)])
+def test_a_frame_is_cut_to_the_segment_that_it_is_a_multiple_of(read, segment, whole):
+    capture = read(pcap(exchange([100, -3 * segment, *[-segment] * whole])))
+    assert capture.wire_sized().sizes.tolist() == [100, *[-segment] * (3 + whole)]
+
+
+def test_packets_are_sorted_by_time_with_a_warning(read):
+    capture = read(pcap(exchange([1, -2, 3]), [0, 2, 1]))
+    assert capture.trace.sizes.tolist() == [1, 3, -2] and "sorted" in capture.warnings[0]

@@ -8,6 +8,7 @@ from pcaps import exchange, pcap
 
 from forensic_core import fanout
 from forensic_core.errors import UserError
+from traffic_fingerprinting import datasets
 from traffic_fingerprinting.capture.convert import convert
 from traffic_fingerprinting.capture.reading import CaptureReader
 
@@ -104,3 +105,11 @@ def test_an_empty_folder_or_a_pipe_stops_no_other(source, tmp_path):
     os.mkfifo(tmp_path / "pipe.pcap")
     rows = list(convert([tmp_path / "void", tmp_path / "pipe.pcap", source], tmp_path / "out"))
     assert ["error" in row for row in rows] == [True, True, False, False]
+
+
+def test_a_named_set_can_be_exported(tmp_path, monkeypatch):
+    few = datasets.load("lab_ssh")[::100]
+    monkeypatch.setattr(datasets, "load", lambda name, reader: few)
+    (row,) = convert("lab_ssh", tmp_path / "out", to="maybenot")
+    assert (row["packets"], len(row["traces"])) == (len(few.sizes), 6)
+    assert CaptureReader().load(tmp_path / "out").labels.tolist() == few.labels.tolist()

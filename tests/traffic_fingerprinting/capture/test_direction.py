@@ -39,7 +39,9 @@ def test_clues_are_weighed(sizes, ports, packets):
     ("ports", "packets"),
     [
         ((21000, 40000), DOWNLOAD),
-        ((50000, 7000), [(-1200, INITIAL), (1200, INITIAL), *DOWNLOAD]),
+        ((50000, 40000), [(-1200, INITIAL), (1200, INITIAL), *DOWNLOAD]),
+        ((21000, 51820), [(-148, HELLO), (92, REPLY), *DOWNLOAD]),
+        ((51820, 40000), DOWNLOAD),
     ],
 )
 def test_clues_that_disagree_are_put_to_the_user_whose_port_wins(sizes, ports, packets):
@@ -47,6 +49,21 @@ def test_clues_that_disagree_are_put_to_the_user_whose_port_wins(sizes, ports, p
     with pytest.raises(UserError, match="ambiguous"):
         sizes(pcap(frames))
     assert sizes(pcap(frames), ports=[ports[1]]) == expected
+
+
+@pytest.mark.parametrize(
+    ("ports", "packets", "is_weak"),
+    [
+        ((40000, 21000), [500, -500], True),
+        ((21000, 40000), [(148, HELLO), (-92, REPLY), *UPLOAD], True),
+        ((21000, 51820), [(148, HELLO), (-92, REPLY), *DOWNLOAD], False),
+        ((50000, 443), UPLOAD, False),
+    ],
+)
+def test_a_slight_clue_comes_with_a_warning(read, ports, packets, is_weak):
+    content = pcap(datagrams(ports, packets)[0])
+    assert [f"taken to be {ME}" in text for text in read(content).warnings] == [True] * is_weak
+    assert not read(content, ports=[ports[1]]).warnings
 
 
 @pytest.mark.parametrize("protocol", [47, 50], ids=["gre", "esp"])
