@@ -1,6 +1,17 @@
 """The defenses, one to a module. Modules that start with `_` are shared parts."""
 
-from forensic_core.registry import Registry
-from traffic_fingerprinting.defense import Defense
+from traffic_fingerprinting.defense import Defended, Defense
+from traffic_fingerprinting.defenses._cells import as_cells_if_uniform, simulate
+from traffic_fingerprinting.defenses._registry import DEFENSES
+from traffic_fingerprinting.defenses._specs import Spec, Variant, variants
 
-DEFENSES: Registry[Defense] = Registry("defense", __name__, Defense)
+__all__ = [
+    "DEFENSES",
+    "Defended",
+    "Defense",
+    "Spec",
+    "Variant",
+    "as_cells_if_uniform",
+    "simulate",
+    "variants",
+]

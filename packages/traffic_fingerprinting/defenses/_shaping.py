@@ -35,7 +35,7 @@ class Shaper(Defense):
     #: Whether real packets leave on the defense's schedule, and so off a coarse recording's clock.
     delays: ClassVar[bool] = True
 
-    packet_size: int = 1448  # bytes; not used on cells
+    packet_size: int = 1448
 
     @abstractmethod
     def _schedule(
@@ -66,6 +66,8 @@ class Shaper(Defense):
         for name, value in self.get_params().items():
             if not (value > 0 or (value == 0 and name in self.may_be_zero)):
                 raise UserError(f"{type(self).__name__}'s {name} must be positive, not {value}.")
+            if value > MAX_PACKETS:
+                raise UserError(f"{type(self).__name__}'s {name} must not exceed {MAX_PACKETS:,}.")
 
 
 def cut(sizes: np.ndarray, times: np.ndarray, capacity: int) -> tuple[np.ndarray, np.ndarray]:

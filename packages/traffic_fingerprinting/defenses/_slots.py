@@ -3,7 +3,8 @@
 import numpy as np
 from numba import njit
 
-from traffic_fingerprinting.defenses._shaping import Schedule
+from forensic_core.errors import NotApplicable
+from traffic_fingerprinting.defenses._shaping import MAX_PACKETS, Schedule
 
 
 @njit(cache=True)
@@ -30,6 +31,8 @@ def assign_slots(
 
 def fill_slots(first: np.ndarray, last: np.ndarray, count: int, interval: float) -> Schedule:
     """`count` slots of one side, of which those from each `first` to its `last` are real."""
+    if count > MAX_PACKETS:
+        raise NotApplicable(f"would send over {MAX_PACKETS:,} packets for one load at this rate")
     opened = np.bincount(first, minlength=count + 1) - np.bincount(last + 1, minlength=count + 1)
     real = np.cumsum(opened[:count]) > 0
     times = np.arange(count) * interval

@@ -11,11 +11,19 @@ from traffic_fingerprinting.defenses._slots import assign_slots, fill_slots
 
 @dataclass(kw_only=True)
 class BuFLO(Shaper):
+    """Both sides send equal packets at one constant rate, until the page has loaded.
+
+    Settings:
+        packet_size: The bytes in every packet sent; not used on cells.
+        interval: Seconds between packets.
+        min_duration: Seconds for which it sends even if the page is done.
+    """
+
     may_be_zero: ClassVar[tuple[str, ...]] = ("min_duration",)
 
     packet_size: int = 1000
-    interval: float = 0.02  # seconds between packets
-    min_duration: float = 0.0  # seconds
+    interval: float = 0.02
+    min_duration: float = 0.0
 
     def _schedule(
         self, sizes: np.ndarray, times: np.ndarray, capacity: int, rng: np.random.Generator

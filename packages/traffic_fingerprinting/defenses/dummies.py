@@ -12,9 +12,14 @@ from traffic_fingerprinting.traces import Trace, Unit
 
 @dataclass(kw_only=True)
 class Dummies(ProbabilisticDefense):
-    """Before each packet, with some probability, send one of random size and direction."""
+    """Sends a dummy of random size and direction before a random share of the packets.
 
-    version: ClassVar[int] = 1
+    Settings:
+        probability: The chance that a packet gets a dummy.
+        mtu: The bytes in the largest dummy; not used on cells.
+    """
+
+    version: ClassVar[int] = 2
 
     def _defend(
         self, trace: Trace, unit: Unit, rng: np.random.Generator

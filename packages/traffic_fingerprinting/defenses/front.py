@@ -11,11 +11,22 @@ from traffic_fingerprinting.defenses._shaping import Schedule, Shaper, cut
 
 @dataclass(kw_only=True)
 class Front(Shaper):
+    """Adds a random cloud of dummies early in each load, and delays nothing.
+
+    Settings:
+        packet_size: The bytes in every packet sent; not used on cells.
+        client_budget: The most dummies that the client may draw.
+        server_budget: The same for the server.
+        min_window: The dummies peak at a random time, no sooner than this many seconds.
+        max_window: The latest peak, in seconds.
+    """
+
+    version: ClassVar[int] = 2
     delays: ClassVar[bool] = False
 
-    client_budget: int = 1700  # the most dummies a side may draw
+    client_budget: int = 1700
     server_budget: int = 1700
-    min_window: float = 1.0  # seconds; the dummies peak somewhere between these two
+    min_window: float = 1.0
     max_window: float = 14.0
 
     def __post_init__(self) -> None:

@@ -11,7 +11,12 @@ from traffic_fingerprinting.traces import Trace, Unit
 
 @dataclass(kw_only=True)
 class Padding(ProbabilisticDefense):
-    """Pad each packet to the MTU with some probability. Larger packets stay as they are."""
+    """Pads a random share of the packets to full size.
+
+    Settings:
+        probability: The chance that a packet is padded.
+        mtu: The bytes in a full packet. Larger packets stay as they are.
+    """
 
     version: ClassVar[int] = 1
     needs_sizes: ClassVar[bool] = True

@@ -11,21 +11,36 @@ from traffic_fingerprinting.defenses._shaping import Schedule, Shaper, cut
 OPENING_PACKETS = 10  # the next download packet starts the first surge
 OPENING_DOWNLOAD_RATE = 10.0  # packets a second
 OPENING_UPLOAD_RATE = 5.0
+MAX_RATE = 100_000
 
 
 @dataclass(kw_only=True)
 class RegulaTor(Shaper):
-    rate: float = 277.0  # packets a second as a surge begins
-    decay: float = 0.94  # of that rate, each second
-    threshold: float = 3.55  # a queue of this many seconds starts a new surge
-    budget: int = 3550  # download dummies are drawn below this
-    upload_ratio: float = 3.95  # download packets for each upload slot
-    delay_cap: float = 1.77  # the longest that an upload waits, in seconds
+    """Sends downloads in surges of a fixed, fading shape, and paces uploads by them.
+
+    Settings:
+        packet_size: The bytes in every packet sent; not used on cells.
+        rate: Packets a second as a surge begins.
+        decay: The share of that rate that is left after each second.
+        threshold: A queue of this many seconds starts a new surge.
+        budget: The number of download dummies is drawn below this.
+        upload_ratio: Download packets for each upload slot.
+        delay_cap: The longest that an upload waits, in seconds.
+    """
+
+    rate: float = 277.0
+    decay: float = 0.94
+    threshold: float = 3.55
+    budget: int = 3550
+    upload_ratio: float = 3.95
+    delay_cap: float = 1.77
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.decay > 1:
             raise UserError(f"RegulaTor's decay must be at most 1, not {self.decay}.")
+        if max(self.rate, self.rate / self.upload_ratio) > MAX_RATE:
+            raise UserError(f"RegulaTor is simulated at up to {MAX_RATE:,} packets a second.")
 
     def _schedule(
         self, sizes: np.ndarray, times: np.ndarray, capacity: int, rng: np.random.Generator

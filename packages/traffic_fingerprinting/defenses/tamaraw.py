@@ -10,10 +10,19 @@ from traffic_fingerprinting.defenses._slots import assign_slots, fill_slots
 
 @dataclass(kw_only=True)
 class Tamaraw(Shaper):
+    """Each side sends equal packets at its own constant rate, and rounds its total up.
+
+    Settings:
+        packet_size: The bytes in every packet sent; not used on cells.
+        client_interval: Seconds between outgoing packets.
+        server_interval: Seconds between incoming packets.
+        multiple: Each side's total is a multiple of this many packets.
+    """
+
     packet_size: int = 750
-    client_interval: float = 0.04  # seconds between packets
+    client_interval: float = 0.04
     server_interval: float = 0.012
-    multiple: int = 50  # each side's total is a multiple of this many packets
+    multiple: int = 50
 
     def _schedule(
         self, sizes: np.ndarray, times: np.ndarray, capacity: int, rng: np.random.Generator

@@ -31,6 +31,12 @@ SERVER: Preset = (
 
 @dataclass(kw_only=True)
 class WTFPad(Shaper):
+    """Fills silences with fake bursts, and delays nothing.
+
+    Settings:
+        packet_size: The bytes in every packet sent; not used on cells.
+    """
+
     version: ClassVar[int] = 2
     delays: ClassVar[bool] = False
 
