@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from joblib import parallel_config
 from toy_pages import visit_pages
@@ -47,12 +49,36 @@ def test_page_works_alone_in_a_browser(audited, browser):
     page.goto(report.as_uri())
     assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
     assert not complaints
-    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 300)") == [True, True]
+    # No chart is shrunk, so its text keeps the 13 px at which it is drawn.
+    scales = page.evaluate("[...document.images].map(i => i.width / i.naturalWidth)")
+    assert len(scales) == 3 and min(scales) >= 1
+    assert "constant rate" in page.locator("#defenses dl").inner_text()
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
     assert HOSTILE in page.locator("#sites td:first-child").all_inner_texts()
     assert page.locator("#defenses tbody tr").count() == 10
     page.get_by_role("link", name="Which sites").click()
     assert page.evaluate("scrollY") > 0
+
+
+def test_json_is_one_object_with_simulations_and_recordings(audited, tmp_path):
+    tunnel = audited[1].parent / "tunnel"
+    options = ["--defense", "padding:probability=0,1", "--defended", tunnel, "--attack", "ngram"]
+    result = run(tunnel, *options, "--format", "json", "--report", tmp_path / "out.html")
+    found = json.loads(result.stdout, parse_constant=pytest.fail)["defenses"]
+    assert [(each["name"], each["recorded"]) for each in found] == [
+        ("padding:probability=0", False),
+        ("padding:probability=1", False),
+        ("tunnel", True),
+    ]
+    fields = "accuracy", "bandwidth_overhead", "time_overhead", "bayes_error"
+    assert [[found[row][name] for name in fields] for row in (0, 2)] == [[1, 0, 0, 0]] * 2
+    assert 0.1 < found[1]["bandwidth_overhead"] < 1
+
+
+@pytest.mark.parametrize("budget", ["50", "half", "-5%", "nan%"])
+def test_an_unclear_budget_is_refused(budget):
+    result = run("lab_tls", f"--budget={budget}")
+    assert result.exit_code == 2 and "such as 50%" in result.stderr
 
 
 def test_mistakes_are_named(tmp_path):

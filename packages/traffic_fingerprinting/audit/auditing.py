@@ -1,123 +1,197 @@
 """Running an audit."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from operator import call
+from typing import cast
 
 import numpy as np
 
 from forensic_core import evaluation, progress
-from forensic_core.errors import NotApplicable
+from forensic_core.errors import NotApplicable, UserError, parameter
 from forensic_core.evaluation import Metrics
 from forensic_core.fanout import fan_out
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.attack import Attack
-from traffic_fingerprinting.attacks import ATTACKS
 from traffic_fingerprinting.audit import flaws, scenarios, shortcuts
+from traffic_fingerprinting.audit.advice import Advice, advise
+from traffic_fingerprinting.audit.exposure import Exposure, exposures
 from traffic_fingerprinting.audit.flaws import Flaw
+from traffic_fingerprinting.audit.open_world import World, unmonitored_sample
 from traffic_fingerprinting.audit.plan import Plan, monitored
-from traffic_fingerprinting.audit.scenarios import Result, Scenario, Skipped
+from traffic_fingerprinting.audit.recordings import Recording
+from traffic_fingerprinting.audit.scenarios import Result, Scenario, Skipped, run_scenario
 from traffic_fingerprinting.audit.shortcuts import Shortcut
 from traffic_fingerprinting.datasets.copies import without_copies
+from traffic_fingerprinting.defenses import Spec, Variant, as_cells_if_uniform, simulate, variants
 from traffic_fingerprinting.traces import TraceSet
 
 MAX_TRACES = 3000
-
-
-@dataclass(frozen=True)
-class Exposure:
-    site: str
-    identified: int
-    visits: int
-    belief: float  # the mean probability that the attacker gave to this site on its visits
-    defended: float  # the share identified, over all the defenses
-    mistaken_for: str  # the commonest wrong answer, if any
+BASE_RATE = 0.01
+_TRIED_FIRST = 3  # traces
 
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    attack: str
-    plan: Plan  # what was attacked
-    available: int  # monitored visits, of which the plan may be a sample
+    """What an audit found.
+
+    Attributes:
+        plan: The traces that were attacked, and their folds.
+        available: The monitored visits, of which the plan may be a sample.
+        unmonitored: How many unmonitored visits the data holds.
+        world: The open world's base rate and unmonitored visits.
+        chance: The accuracy of always guessing the commonest site.
+        without_duplicates: The undefended accuracy without the visits that have a copy in
+            training, where there are any.
+        defenses: The simulated ones, then the recorded ones, then those advised.
+        sites: The most exposed first.
+    """
+
+    plan: Plan
+    available: int
     unmonitored: int
+    world: World
     chance: float
     undefended: Result
-    without_duplicates: Metrics | None  # the undefended accuracy, where there are any
+    without_duplicates: Metrics | None
     defenses: list[Result | Skipped]
+    advice: Advice | None
     channels: list[Result | Skipped]
-    sites: list[Exposure]  # most exposed first
+    sites: list[Exposure]
     site_shortcuts: list[Shortcut]
     collection_shortcuts: list[Shortcut]
     flaws: list[Flaw]
 
+    @property
+    def attack(self) -> str:
+        """The strongest attack on the undefended traffic."""
+        return self.undefended.attack
+
+    @property
+    def compared(self) -> list[Result]:
+        """No defense, and then each one that was measured."""
+        return [self.undefended, *measured(self.defenses)]
+
+    def unbeaten(self, result: Result) -> bool:
+        """Whether no other choice is as good in accuracy, bytes and time, and better in one."""
+        return not any(other.beats(result) for other in self.compared)
+
+
+def measured(results: Iterable[Result | Skipped | None]) -> list[Result]:
+    return [result for result in results if isinstance(result, Result)]
+
 
 def audit(
-    traces: TraceSet, attack: Attack | None = None, *, max_traces: int = MAX_TRACES, seed: int = 0
+    traces: TraceSet,
+    attack: Attack | Sequence[Attack] | None = None,
+    *,
+    defenses: Spec | Sequence[Spec] | None = None,
+    defended: Mapping[str, TraceSet] | None = None,
+    budget: float | None = None,
+    base_rate: float = BASE_RATE,
+    max_traces: int = MAX_TRACES,
+    seed: int = 0,
 ) -> Audit:
-    """Attack labelled traces, with `ngram` by default, and check them for flaws.
+    """Attack labelled traces, with and without defenses, and check them for flaws.
 
-    A set of over `max_traces` is sampled for the attacks, and checked whole for faulty traces.
+    Args:
+        attack: One attack or several, of which the strongest counts; by default four quick ones.
+        defenses: Specs such as `"padding:probability=0.5,1"`, defenses or functions to simulate.
+            By default every built-in one is, unless there is a `budget`.
+        defended: Recordings of the same sites with a defense on, by name.
+        budget: Search the built-in defenses for the best within this fraction of extra bytes.
+        base_rate: In the open world, the share of all visits that go to a monitored site.
+        max_traces: A larger set is sampled for the attacks, and checked whole for flaws.
+        seed: Fixes the folds, the sample and the defenses' random draws.
     """
-    attack = attack or ATTACKS.create("ngram", seed=seed)
-    traces = _as_cells_if_uniform(traces)
+    if not 0 < base_rate < 1:
+        raise UserError(f"{parameter('base_rate')} must be above 0% and below 100%.")
+    if budget is not None and not 0 <= budget < math.inf:
+        raise UserError(f"{parameter('budget')} must be 0% or more.")
+    attacks = [attack] if isinstance(attack, Attack) else attack or scenarios.quick_attacks(seed)
     whole = Plan.of(monitored(traces), seed)
-    plan = whole.sample(max_traces, seed)
+    recordings = [Recording.of(*each, whole.traces, seed) for each in (defended or {}).items()]
+    plan = whole.sample(max_traces, seed, [each.plan.traces.labels for each in recordings])
+    if defenses is not None:
+        simulated = _asked_for(defenses, plan.traces)
+    else:
+        simulated = scenarios.default_defenses() if budget is None else []
 
-    todo = [Scenario("none"), *scenarios.CHANNELS, *scenarios.defenses()]
-    results = fan_out(partial(scenarios.run_scenario, attack, plan, seed), todo)
-    running = iter(progress.track(results, "Attacking", len(todo)))
-    undefended = next(running)
-    if isinstance(undefended, Skipped):
-        raise NotApplicable(f"{type(attack).__name__} {undefended.reason}. Choose another attack.")
-    rest = list(running)
-    channels, defenses = rest[: len(scenarios.CHANNELS)], rest[len(scenarios.CHANNELS) :]
-
-    by_site = shortcuts.site_shortcuts(plan)
+    seen = replace(plan, traces=as_cells_if_uniform(plan.traces))
+    if seen.traces is not plan.traces:
+        size = abs(plan.traces.sizes[0])
+        progress.note(f"Every packet has {size:,} bytes, so each counts as one cell.")
+    by_site = shortcuts.site_shortcuts(seen)
     visits = without_copies(traces.without_empty())
-    by_collection = shortcuts.collection_shortcuts(visits, seed)
-    seen = flaws.seen_in_training(plan)[plan.tested]
-    truth = plan.traces.labels[plan.tested]
+    by_collection = shortcuts.collection_shortcuts(as_cells_if_uniform(visits), seed)
+    fair = not any(each.flagged for each in by_collection)
+    world = World(base_rate, unmonitored_sample(visits, max_traces // 2, seed) if fair else None)
+
+    base = Scenario("none", plan, attacks, world)
+    undefended, channels, results = _attack_all(base, simulated, recordings, seed)
+    advice = None if budget is None else advise(base, budget, seed)
+    if advice:
+        known = {each.name for each in results}
+        results += [e for e in measured([advice.best, advice.undelayed]) if e.name not in known]
+
+    copied = flaws.seen_in_training(plan)[plan.tested]
+    fresh = evaluation.rate("rate", undefended.right[~copied]) if copied.any() else None
     return Audit(
-        attack=type(attack).__module__.rpartition(".")[2],
-        plan=plan,
+        plan=seen,
         available=len(whole.traces),
         unmonitored=int(np.sum(visits.labels == UNMONITORED)),
-        chance=shortcuts.commonest_share(truth),
+        world=world,
+        chance=shortcuts.commonest_share(undefended.truth),
         undefended=undefended,
-        without_duplicates=evaluation.rate("rate", undefended.right[~seen]) if seen.any() else None,
-        defenses=defenses,
+        without_duplicates=fresh,
+        defenses=results,
+        advice=advice,
         channels=channels,
-        sites=_exposures(
-            truth, undefended, [each for each in defenses if isinstance(each, Result)]
-        ),
+        sites=exposures(undefended, measured(results)),
         site_shortcuts=by_site,
         collection_shortcuts=by_collection,
-        flaws=[*flaws.shortcut_flaws(by_site, by_collection), *flaws.trace_flaws(traces, whole)],
+        flaws=[
+            *flaws.shortcut_flaws(by_site, by_collection),
+            *flaws.trace_flaws(traces, whole),
+            *(flaw for each in recordings for flaw in flaws.recording_flaws(each.name, each.plan)),
+        ],
     )
 
 
-def _as_cells_if_uniform(traces: TraceSet) -> TraceSet:
-    """Packets of one size, such as Tor's cells saved as 512 bytes, need no padding to another."""
-    if not (traces.has_sizes and traces.sizes.size) or np.ptp(np.abs(traces.sizes)):
-        return traces
-    progress.note(f"Every packet has {abs(traces.sizes[0]):,} bytes, so each counts as one cell.")
-    return traces.as_cells()
+def _asked_for(specs: Spec | Sequence[Spec], traces: TraceSet) -> list[Variant]:
+    """Each variant once. One that cannot work is refused now, and not after the attacks."""
+    several = isinstance(specs, Sequence) and not isinstance(specs, str)
+    found: list[Variant] = []
+    for spec in cast(Sequence[Spec], specs if several else [specs]):
+        found += [each for each in variants(spec) if each not in found]
+    for variant in found:
+        try:
+            simulate(variant.defense, traces[:_TRIED_FIRST])
+        except NotApplicable as error:
+            raise NotApplicable(f"The defense {variant.name} {error}.") from None
+    return found
 
 
-def _exposures(truth: np.ndarray, undefended: Result, defended: list[Result]) -> list[Exposure]:
-    exposures = []
-    for site in np.unique(truth):
-        visits = truth == site
-        wrong, counts = np.unique(
-            undefended.answers[visits & ~undefended.right], return_counts=True
-        )
-        exposures.append(
-            Exposure(
-                site=str(site),
-                identified=int(undefended.right[visits].sum()),
-                visits=int(visits.sum()),
-                belief=float(undefended.belief[visits].mean()),
-                defended=float(np.mean([result.right[visits] for result in defended])),
-                mistaken_for=str(wrong[counts.argmax()]) if len(wrong) else "",
-            )
-        )
-    return sorted(exposures, key=lambda e: (-e.identified / e.visits, -e.defended, -e.belief))
+def _attack_all(
+    base: Scenario, simulated: list[Variant], recordings: list[Recording], seed: int
+) -> tuple[Result, list[Result | Skipped], list[Result | Skipped]]:
+    """The results with no defense, for each channel, and for each defense."""
+    channels = [
+        Scenario(name, base.plan, base.attacks[:1], view=view)
+        for name, view in scenarios.CHANNELS.items()
+    ]
+    jobs: list[Callable[[], Result | Skipped]] = [
+        *(
+            partial(run_scenario, seed, e)
+            for e in [base, *channels, *map(base.defended, simulated)]
+        ),
+        *(partial(recording.measure, base, seed) for recording in recordings),
+    ]
+    running = iter(progress.track(fan_out(call, jobs), "Attacking", len(jobs)))
+    undefended = next(running)
+    if isinstance(undefended, Skipped):
+        raise NotApplicable(f"The attack {undefended.reason}. Choose another attack.")
+    rest = list(running)
+    return undefended, rest[: len(channels)], rest[len(channels) :]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from forensic_core.errors import parameter
 from traffic_fingerprinting.audit.plan import Plan
 from traffic_fingerprinting.audit.shortcuts import Shortcut
 from traffic_fingerprinting.datasets.copies import copy_numbers, repeats
@@ -50,12 +51,19 @@ def trace_flaws(everything: TraceSet, plan: Plan) -> Iterator[Flaw]:
         )
 
 
+def recording_flaws(name: str, plan: Plan) -> Iterator[Flaw]:
+    """Equal lengths may be a defense's own doing, so they are no flaw in defended traces."""
+    for flaw in _odd_loads(plan.traces):
+        if flaw.kind != "cut traces":
+            yield Flaw(flaw.kind, f"In {name}, {flaw.text}")
+
+
 def _copies(traces: TraceSet, plan: Plan) -> Iterator[Flaw]:
     if (repeated := repeats(traces)).any():
         effect = (
-            "They stay, and can inflate every score here. Unless the page really repeats itself "
-            "exactly, remove them."
-            if not traces.has_times or repeats(plan.traces).any()
+            "They stay, and can inflate every score here. Unless the page or its defense really "
+            "repeats itself exactly, remove them."
+            if repeats(plan.traces).any()
             else "They were left out. Scores that count them test on what was learned."
         )
         yield Flaw(
@@ -95,7 +103,7 @@ def _odd_loads(traces: TraceSet) -> Iterator[Flaw]:
                 "long loads",
                 f"{_some(traces.names[long])} last over {limit:.0f} s, and the longest "
                 f"{seconds.max():,.0f} s. Defenses that fill silences then seem dearer. Check that "
-                "times are in seconds, or cut stray packets off with --split SECONDS.",
+                f"times are in seconds, or cut stray packets off with {parameter('split')}.",
             )
 
 
@@ -105,7 +113,7 @@ def shortcut_flaws(by_site: list[Shortcut], by_collection: list[Shortcut]) -> It
             "shortcut",
             f"One number alone tells monitored from unmonitored traces: {_scored(flagged)}. "
             f"By {flagged[0].name}, {flagged[0].evidence}. If the two were collected apart, "
-            "open-world scores are inflated: hold sites out of one collection instead.",
+            "open-world scores on them are inflated, so this audit holds sites out instead.",
         )
     if flagged := [each for each in by_site if each.flagged]:
         yield Flaw(

@@ -1,8 +1,8 @@
 """Which traces an audit attacks, and how it splits them. Every figure shares this plan."""
 
 from bisect import bisect
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -44,14 +44,18 @@ class Plan:
         folds = splitting.fold_numbers(traces, FOLDS, seed)
         if tested is not None:
             folds = np.where(tested, 0, NEVER_TESTED)
-        # A site can be named only if another fold holds a visit to learn it from.
+        return cls._learnable(traces, folds, tested is not None)
+
+    @classmethod
+    def _learnable(cls, traces: TraceSet, folds: np.ndarray, given: bool) -> Self:
+        """A site can be named only if another fold holds a visit to learn it from."""
         _, site = np.unique(traces.labels, return_inverse=True)
         cell = site * (FOLDS + 1) + folds + 1
         learnable = np.bincount(site)[site] > np.bincount(cell)[cell]
         folds = np.where(learnable, folds, NEVER_TESTED)
         if len(np.unique(site[folds != NEVER_TESTED])) < 2:
             raise UserError(_TOO_FEW)
-        return cls(traces, folds, tested is not None)
+        return cls(traces, folds, given)
 
     @property
     def tested(self) -> np.ndarray:
@@ -61,19 +65,42 @@ class Plan:
         """Each fold's test traces."""
         return (self.folds == fold for fold in np.unique(self.folds[self.tested]))
 
-    def sample(self, limit: int, seed: int) -> Self:
-        """About `limit` traces: fewer visits to each site and, if need be, fewer sites."""
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(self.traces.take(rows), self.folds[rows], self.given)
+
+    def first_fold(self) -> Self:
+        """The same traces, tested on the first fold alone."""
+        return replace(self, folds=np.where(next(self.masks()), 0, NEVER_TESTED))
+
+    def like(self, other: "Plan", seed: int) -> Self:
+        """The sites that `other` has too, with no more visits to each than there."""
+        rng = np.random.default_rng(seed)
+        dealt = [
+            self._dealt(rng.permutation(np.flatnonzero(self.traces.labels == site)))[:visits]
+            for site, visits in zip(
+                *np.unique(other.traces.labels, return_counts=True), strict=True
+            )
+        ]
+        fewer = self.take(np.sort(np.concatenate(dealt)))
+        return self._learnable(fewer.traces, fewer.folds, self.given)
+
+    def sample(self, limit: int, seed: int, preferred: Sequence[np.ndarray] = ()) -> Self:
+        """About `limit` traces: fewer visits to each site and, if need be, fewer sites.
+
+        Sites among the `preferred` arrays of labels are kept first.
+        """
         if len(self.traces) <= limit:
             return self
         rng = np.random.default_rng(seed)
-        _, site, visits = np.unique(self.traces.labels, return_inverse=True, return_counts=True)
+        names, site, visits = np.unique(self.traces.labels, return_inverse=True, return_counts=True)
         sites = rng.permutation(np.unique(site[self.tested]))
+        for labels in preferred:
+            sites = sites[np.argsort(~np.isin(names[sites], labels), kind="stable")]
         fitting = np.minimum(visits[sites], _FEWEST_VISITS).cumsum() <= limit
         sites = sites[: max(2, fitting.sum())]
         most = bisect(range(1, limit), limit, key=lambda n: np.minimum(visits[sites], n).sum())
         dealt = (self._dealt(rng.permutation(np.flatnonzero(site == each))) for each in sites)
-        rows = np.sort(np.concatenate([rows[: max(most, FOLDS + 1)] for rows in dealt]))
-        return type(self)(self.traces.take(rows), self.folds[rows], self.given)
+        return self.take(np.sort(np.concatenate([rows[: max(most, FOLDS + 1)] for rows in dealt])))
 
     def _dealt(self, rows: np.ndarray) -> np.ndarray:
         """These rows, with a few of each fold first, and the rest in the folds' proportions."""

@@ -13,15 +13,9 @@ from traffic_fingerprinting.attacks import ATTACKS
 from traffic_fingerprinting.audit import audit, flaws, scenarios, shortcuts
 from traffic_fingerprinting.audit.findings import sections
 from traffic_fingerprinting.audit.plan import Plan, monitored
+from traffic_fingerprinting.datasets.copies import repeats
+from traffic_fingerprinting.defenses import DEFENSES
 from traffic_fingerprinting.traces import Trace, TraceSet
-
-
-@pytest.fixture(autouse=True)
-def one_process():
-    from joblib import parallel_config
-
-    with parallel_config("sequential"):
-        yield
 
 
 def flaws_of(traces):
@@ -45,9 +39,10 @@ def only_leaking(part):
 @pytest.mark.parametrize("part", ["sizes", "order", "timing"])
 def test_the_leak_is_traced_to_its_part(part):
     plan = Plan.of(only_leaking(part), 0)
-    for channel in scenarios.CHANNELS:
-        right = scenarios.run_scenario(ATTACKS.create("ngram"), plan, 0, channel).right.mean()
-        assert right > 0.9 if channel.name == part else right < 0.6
+    for name, view in scenarios.CHANNELS.items():
+        channel = scenarios.Scenario(name, plan, [ATTACKS.create("ngram")], view=view)
+        right = scenarios.run_scenario(0, channel).right.mean()
+        assert right > 0.9 if name == part else right < 0.6
 
 
 def test_sound_data_has_no_flaws():
@@ -86,12 +81,19 @@ def test_copied_recordings_change_no_plan():
     once = visit_pages(range(4), 5)
     clean, copied = Plan.of(once, 0), Plan.of(TraceSet.concatenate([once, once]), 0)
     assert (copied.traces.digest(), *copied.folds) == (clean.traces.digest(), *clean.folds)
-    sides = np.array(["test/"] * 12 + ["train/"] * 12)
+    sides = np.array(["test"] * 12 + ["train"] * 12 + ["test"] * 2)
     leaky = once.take([*range(0, 20, 5), *range(1, 20, 5), *range(2, 20, 5)] * 2)
     fresh = once.take([3, 8])
-    names = [*(sides + leaky.names), "test/a", "test/b"]
-    plan = Plan.of(replace(TraceSet.concatenate([leaky, fresh]), names=np.array(names)), 0)
-    assert plan.traces.names[plan.tested].tolist() == ["test/a", "test/b"]
+    plan = Plan.of(replace(TraceSet.concatenate([leaky, fresh]), splits=sides), 0)
+    assert plan.traces.names[plan.tested].tolist() == ["3", "8"]
+
+
+def test_visits_that_a_defense_makes_equal_all_count():
+    alike = DEFENSES.create("tamaraw").apply(visit_pages(range(4), 12)).traces
+    assert repeats(alike).any()
+    found = audit(alike, ATTACKS.create("total_bytes"), defenses=[])
+    assert found.undefended.accuracy["rate_n"] == 48
+    assert found.undefended.accuracy["rate_high"] > found.chance
 
 
 def test_a_stray_late_packet_and_milliseconds_are_noticed():
@@ -158,18 +160,18 @@ def test_total_bytes_is_flagged_where_it_names_the_site():
 
 def test_a_given_split_is_kept_and_sampled_on_both_sides():
     traces = visit_pages(range(8), 20)
-    sides = np.where(np.arange(160) % 20 < 12, "train/", "test/")
-    plan = Plan.of(replace(traces, names=sides + traces.names), 0).sample(60, 0)
+    sides = np.where(np.arange(160) % 20 < 12, "train", "test")
+    plan = Plan.of(replace(traces, splits=sides), 0).sample(60, 0)
     assert plan.given and len(plan.traces) <= 60
-    assert (np.char.startswith(plan.traces.names, "test/") == plan.tested).all()
+    assert ((plan.traces.splits == "test") == plan.tested).all()
     assert set(plan.traces.labels[plan.tested]) == set(plan.traces.labels[~plan.tested])
 
 
 @pytest.mark.parametrize("trained", [5, 35])
 def test_a_sample_starves_neither_side_of_a_given_split(trained):
     traces = visit_pages(range(4), 40)
-    sides = np.where(np.arange(160) % 40 < trained, "train/", "test/")
-    plan = Plan.of(replace(traces, names=sides + traces.names), 0).sample(60, 0)
+    sides = np.where(np.arange(160) % 40 < trained, "train", "test")
+    plan = Plan.of(replace(traces, splits=sides), 0).sample(60, 0)
     assert sorted(np.bincount(plan.tested)) == [20, 40]
 
 
@@ -191,8 +193,8 @@ def test_untimed_copies_are_audited_without_inventing_figures():
     assert "proves nothing" in text["leak"].paragraphs[0]
     assert "One number alone names the site" in text["flaws"].rows[0][1]
     assert "tamaraw" in text["defenses"].paragraphs[-1]
-    assert {row[0].split()[0] for row in text["defenses"].rows} == {"none", "padding", "dummies"}
-    assert {row[-1] for row in text["defenses"].rows} == {"unknown"}
+    assert {row[0].split(":")[0] for row in text["defenses"].rows} == {"none", "padding", "dummies"}
+    assert {row[3] for row in text["defenses"].rows} == {"unknown"}
 
 
 def test_a_set_of_nothing_but_copies_is_still_planned():
