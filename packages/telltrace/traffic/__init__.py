@@ -2,8 +2,15 @@
 
 import typer
 
-from telltrace.traffic import audit, convert, identify, record, train
+from telltrace.traffic import audit, convert, defend, identify, record, train
 
 app = typer.Typer(help="Tell which site an encrypted page load went to.", no_args_is_help=True)
-for command in (convert.convert, train.train, identify.identify, audit.audit, record.record):
+for command in (
+    convert.convert,
+    train.train,
+    identify.identify,
+    audit.audit,
+    defend.defend,
+    record.record,
+):
     app.command()(command)
