@@ -86,3 +86,8 @@ def seeds_note(parts: Iterable[Sweep]) -> str:
         return "No point has been run."
     span = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else f"{counts[0]}"
     return f"Seeds behind each point: {span}."
+
+
+def blanks_note(rows: Iterable[Iterable[Entry | str]]) -> list[str]:
+    """A note if any of these cells is blank, and else none."""
+    return ["A blank cell is outside this profile."] if any("" in row for row in rows) else []

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from experiments.reporting.sections import Entry, Picture, Table
 from experiments.results import Results
-from experiments.tables._pf import NAMES, Sweep, by_model, seeds_note
+from experiments.tables._pf import NAMES, Sweep, blanks_note, by_model, seeds_note
 from forensic_core import plots
 
 TUNNELS = {
@@ -56,7 +56,7 @@ def _by_set(title: str, sweep: Sweep, notes: list[str]) -> Table:
         for data, part in sweep.split("data").items()
     ]
     columns = ["Data", "Tunnel", "Sites / train / test", *(NAMES[model] for model in models)]
-    return Table(title, columns, rows, notes)
+    return Table(title, columns, rows, [*notes, *blanks_note(row[3:] for row in rows)])
 
 
 def table3(results: Results) -> Table:
@@ -65,8 +65,7 @@ def table3(results: Results) -> Table:
         "five. It gives 99.79 on its AleSS73, and no figure for Alexa74. On its SSH55, SSH100 "
         "and HTTPS100 it gives kNN 70.91, 56.01 and 78.75, and a second attack, which it calls "
         "k-FP, 43.64, 47.00 and 55.75.",
-        "PHMM and total bytes draw nothing at random, and DF has one seed. A blank cell is "
-        "outside this profile.",
+        "PHMM and total bytes draw nothing at random, and DF has one seed.",
     ]
     if results.profile != "quick":
         notes.append(

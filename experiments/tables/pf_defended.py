@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from experiments.reporting.sections import Picture, Table
 from experiments.results import Results
-from experiments.tables._pf import NAMES, Sweep, by_model, seeds_note
+from experiments.tables._pf import NAMES, Sweep, blanks_note, by_model, seeds_note
 from forensic_core import plots
 
 ATTACKERS = {True: "retrained", False: "unaware"}
@@ -43,7 +43,7 @@ def _table4(results: Results, retrain: bool) -> Table:
         for runs in on_data.split("probability").values()
         for defense in runs.split("defense")
     ]
-    notes = [f"{seeds_note(points)} A blank cell is outside this profile."]
+    notes = [seeds_note(points), *blanks_note(row[4:-1] for row in rows)]
     if results.profile != "quick":
         notes.append(
             "These sets are cut short and lack most full-size packets, so their overheads are "

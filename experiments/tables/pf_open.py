@@ -90,9 +90,10 @@ def figure11(results: Results) -> Picture:
     notes = [
         "Each curve lowers a threshold on the best monitored site's score, and naming the wrong "
         "site counts against precision. The paper varies k instead, and has PF above 0.97 "
-        "precision and 0.93 recall throughout. On alexa200, the dip at low recall is the "
-        "unmonitored copies of site 21."
+        "precision and 0.93 recall throughout."
     ]
+    if data == "alexa200":
+        notes.append("The dip at low recall is alexa200's unmonitored copies of site 21.")
     return Picture(
         "Figure 11: precision against recall",
         lambda: plots.curves_figure(by_model(sweep, line), "recall", "precision"),

@@ -1,8 +1,7 @@
 """Standard attacks and defenses
 
 The field's usual attacks against its usual defenses. Every attacker is retrained on defended
-traffic. Figures are percentages, with 95 % intervals, from one run with seed 0. alexa23
-holds only the first 300 packets of each load, and its overheads are for those.
+traffic. Figures are percentages, with 95 % intervals, from one run with seed 0.
 """
 
 from collections.abc import Sequence
@@ -20,7 +19,8 @@ WANG14_LIMITS = {
     "tiktok": ["length=2500", "epochs=10", "batch_size=32"],
     "rf": ["slots=900", "epochs=10", "batch_size=32"],
 }
-_NETWORKS_NOTE = "The two networks, which take minutes a cell, meet wtfpad on alexa23 only."
+_ALEXA23_NOTE = "alexa23 holds the first 300 packets of each load, and its overheads are for those."
+_NETWORKS_NOTE = "The two networks take minutes a cell, and meet wtfpad in the first table only."
 
 
 def _left_out(results: Results, data: str, defense: str, attack: str) -> bool:
@@ -48,6 +48,7 @@ def _grid(results: Results, data: str, attacks: Sequence[str] = ATTACKS) -> Tabl
         [
             f"Test traces: {tested}. Sites: {sites}. Extra bytes include padding every packet to "
             "the defense's one size.",
+            *([_ALEXA23_NOTE] if data == "alexa23" else []),
             *([_NETWORKS_NOTE] if _left_out(results, data, "wtfpad", attacks[-1]) else []),
         ],
     )
