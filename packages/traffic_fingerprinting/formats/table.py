@@ -136,6 +136,8 @@ def _sizes(grid: Grid, columns: dict[str, Column]) -> np.ndarray:
         sizes = (np.clip(numbers(column.cells, parse), -(2**40), 2**40) * scale).round(6)
         sizes[(np.abs(sizes) > LARGEST_SIZE) | (sizes % 1 != 0)] = np.nan
         _checked(grid, column, sizes, "size", f"a plain whole number up to {LARGEST_SIZE:,}")
+        if blank := column.cells.count(""):
+            progress.note(f"Left out: {blank:,} rows with no size in column {column.title!r}.")
     if role := next((role for role in DIRECTION_ROLES if role in columns), None):
         signs = _directions(grid, columns[role], role, np.abs(sizes))
         if (wrong := np.flatnonzero((sizes < 0) & (signs > 0))).size:
@@ -220,7 +222,8 @@ def _visits(grid: Grid, columns: dict[str, Column]) -> dict[tuple[str, str, str]
         )
     labels, spellings = {}, dict[str, str]()
     for site in dict.fromkeys(sites):
-        label = labels[site] = UNMONITORED if site.lower() == UNMONITORED else site
+        label = unicodedata.normalize("NFC", site.rstrip("\0"))
+        label = labels[site] = UNMONITORED if label.lower() == UNMONITORED else label
         folded = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
         if spellings.setdefault(folded, label) != label:
             raise grid.fault(

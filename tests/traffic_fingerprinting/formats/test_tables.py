@@ -237,3 +237,14 @@ def test_any_table_is_read_or_refused(read, header, rows):
         return
     assert traces.sizes.all()
     assert all(times is None or (np.diff(times) >= 0).all() for _, times in traces)
+
+
+def test_rows_of_a_protocol_that_was_not_exported_are_counted(read, notes):
+    text = table("frame.time_relative,ip.src,ip.dst,tcp.len", "{t},{src},{dst},{n}")
+    assert read(f"{text}\n2,{ME},{SERVER},").sizes.tolist() == SIZES
+    assert "1 rows with no size" in notes[0]
+
+
+def test_a_sites_accents_may_be_composed_either_way(read):
+    traces = read("site,trace,size\ncaf\u00e9,1,5\ncafe\u0301,1,-5\n")
+    assert (traces.labels.tolist(), traces.sizes.tolist()) == (["caf\u00e9"], [5, -5])
