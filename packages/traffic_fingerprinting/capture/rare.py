@@ -23,7 +23,8 @@ def peel(data: np.ndarray, records: np.ndarray, rare: np.ndarray) -> tuple[np.nd
 
     An aggregated Wi-Fi frame gives several. One in which no IP is found stays as it is.
     """
-    peeled, cards = [], []
+    peeled: list[tuple[int, ...]] = []
+    cards: list[int] = []
     latest: dict[bytes, bytes] = {}
     for record, is_rare in zip(records.tolist(), rare, strict=True):
         start, end, length, link, time = record
@@ -69,7 +70,7 @@ def _wifi(
     quality = header[30:31] if header[1] & 3 == 3 else header[24:25]
     if not (header[0] & 0x80 and int.from_bytes(quality) & _AGGREGATE):
         return ([snap + 8] if frame[snap + 6 : snap + 8] in _IP_TYPES else None), card
-    offsets = []
+    offsets: list[int] = []
     while snap + 8 <= length:  # each subframe has two addresses and a length, and is padded
         if snap + 8 > len(frame):  # the snaplen cut it off
             return [*offsets, snap], card

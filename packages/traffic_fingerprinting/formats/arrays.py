@@ -25,6 +25,11 @@ _PICKLED_LABELS = (
 )
 
 
+def is_overpacked(values: int, rows: int, file_size: int) -> bool:
+    """Whether an array would take memory out of all proportion to its file."""
+    return values + _ROW_COST * rows > max(SMALL_ARRAY, MOST_VALUES_A_BYTE * file_size)
+
+
 class Archive:
     def __init__(self, path: Path, members: zipfile.ZipFile) -> None:
         self.path, self._members = path, members
@@ -51,11 +56,8 @@ class Archive:
                 f"{self.path}: {name} is past the limit of {MOST_ROWS:,} rows or "
                 f"{LARGEST_UNPACKED >> 30} GiB unpacked. Split it."
             )
-        values, packed = (
-            max(math.prod(shape), size // 8) + _ROW_COST * rows,
-            self.path.stat().st_size,
-        )
-        if values > max(SMALL_ARRAY, MOST_VALUES_A_BYTE * packed):
+        packed = self.path.stat().st_size
+        if is_overpacked(max(math.prod(shape), size // 8), rows, packed):
             raise UserError(
                 f"{self.path} has {packed:,} bytes, yet {name} would unpack to {size:,}. That is "
                 f"past the limit of {MOST_VALUES_A_BYTE} values for each byte of a file. If it is "
@@ -65,7 +67,7 @@ class Archive:
     def _strings(self, file: IO[bytes], shape: tuple[int, ...]) -> np.ndarray:
         """AWF's labels are a pickled list of strings. They are picked out of its instructions."""
         strings: list[str] = []
-        memo: dict[int, str | None] = {}
+        memo: dict[object, str | None] = {}
         listing, last = False, None
         for code, argument, _ in pickletools.genops(file):
             if code.name in ("BINPUT", "LONG_BINPUT", "MEMOIZE"):

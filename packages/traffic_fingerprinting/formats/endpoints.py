@@ -51,11 +51,11 @@ def signs_by_address(
         progress.note(f"Left out: {missing:,} rows without two IP addresses.")
     ports = hints.ports
     if {"source_port", "destination_port"} <= cells.keys():
-        for side, role in (
+        for field, role in (
             (headers.SOURCE_PORT, "source_port"),
             (headers.TARGET_PORT, "destination_port"),
         ):
-            routes[:, side] = [
+            routes[:, field] = [
                 int(port) if port.isdecimal() and len(port) < 6 else 0 for port in cells[role]
             ]
     elif ports:

@@ -69,7 +69,7 @@ def role_of(name: str) -> str:
     if outgoing_value(name):
         return "outgoing"
     found = words(name)
-    if len(found) == 1 and _SECONDS_IN.get(*found, 1) < 1:  # such as `ms`
+    if len(found) == 1 and (seconds_in(name) or 1) < 1:  # such as `ms`
         return "time"
     if "port" in found and found & (_SOURCE | _DESTINATION):
         return "source_port" if found & _SOURCE else "destination_port"

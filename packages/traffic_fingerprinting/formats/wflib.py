@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from forensic_core import progress
 from forensic_core.errors import UserError
 from forensic_core.predictions import UNMONITORED
-from traffic_fingerprinting.formats.arrays import open_npz
+from traffic_fingerprinting.formats.arrays import is_overpacked, open_npz
 from traffic_fingerprinting.formats.clock import may_not_be_seconds
 from traffic_fingerprinting.formats.destinations import new_file
 from traffic_fingerprinting.formats.naming import number_sites
@@ -49,7 +49,7 @@ def read_npz(path: Path) -> TraceSet:
             traces = _labelled(traces, file.read(found[1]), ours.pop("sites", None), path)
         if unread := sorted(set(file.names) - {*found, *_OURS * ("about" in file.names)}):
             progress.note(f"Of its arrays, {', '.join(unread[:10])} went unread.")
-    columns = {
+    columns: dict[str, Any] = {
         name: values.astype(str)
         for name, values in ours.items()
         if name != "sites" and values.shape == traces.shape
@@ -105,7 +105,7 @@ def _labelled(traces: TraceSet, y: np.ndarray, sites: np.ndarray | None, path: P
         y = y.astype(int)
     names = dict(enumerate(() if sites is None else sites.astype(str).ravel().tolist()))
 
-    def name(label: object) -> str:
+    def name(label: Any) -> str:
         text = (
             label.decode(errors="replace")
             if isinstance(label, bytes)
@@ -123,7 +123,7 @@ def _labelled(traces: TraceSet, y: np.ndarray, sites: np.ndarray | None, path: P
 
 
 def write_wflib(
-    traces: TraceSet, path: Path | str, length: int | None = None, **extras: ArrayLike
+    traces: TraceSet, path: Path | str, length: int | None = None, **extras: Any
 ) -> list[str]:
     """Write a new npz with `length` packets a trace (default: all). The format drops sizes.
 
@@ -138,4 +138,7 @@ def write_wflib(
     rows = traces.head(values, length or int(traces.lengths.max(initial=0)))
     with new_file(Path(path)) as file:
         np.savez_compressed(file, X=rows, y=y, **extras)
+        if is_overpacked(rows.size, len(rows), file.tell()):  # or `read_npz` would refuse it
+            file.seek(0)
+            np.savez(file, X=rows, y=y, **extras)
     return list(numbers)

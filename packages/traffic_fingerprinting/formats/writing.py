@@ -76,8 +76,8 @@ def export(
     if to not in TEXT_FORMATS:
         if traces.has_sizes:
             progress.note("WFlib's format holds directions and times, so the sizes are left out.")
-        extras = {"sites": list(naming.number_sites(traces)), "splits": traces.splits}
-        write_wflib(traces, output, **extras, groups=traces.groups, about=record)
+        sites, groups = list(naming.number_sites(traces)), traces.groups
+        write_wflib(traces, output, sites=sites, groups=groups, splits=traces.splits, about=record)
         return [output]
     suffix, text = TEXT_FORMATS[to]
     names = file_names(traces, suffix)

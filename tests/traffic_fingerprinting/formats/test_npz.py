@@ -3,7 +3,8 @@ import pytest
 from page_loads import packets_of
 
 from forensic_core.errors import UserError
-from traffic_fingerprinting.formats import arrays, read_traces
+from traffic_fingerprinting import Trace, TraceSet
+from traffic_fingerprinting.formats import arrays, export, read_traces
 
 
 @pytest.fixture
@@ -67,3 +68,10 @@ def test_no_array_goes_unread_in_silence(saved, notes):
 def test_rows_in_another_code_are_refused(saved, row, message):
     with pytest.raises(UserError, match=message):
         saved(X=[row], y=[0])
+
+
+def test_an_export_that_packs_too_well_still_reads_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(arrays, "SMALL_ARRAY", 100)
+    traces = TraceSet.from_traces([Trace(np.resize([1, -1], 10**5))] * 4, labels=list("aabb"))
+    export(traces, tmp_path / "set.npz")
+    assert np.array_equal(read_traces(tmp_path / "set.npz").sizes, traces.sizes)
