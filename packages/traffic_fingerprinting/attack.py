@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from forensic_core import cache
 from forensic_core.errors import NotApplicable, UserError
-from forensic_core.estimator import Classifier
+from forensic_core.estimator import Classifier, as_labels
 from traffic_fingerprinting.traces import TraceSet
 
 # How far outside the training range the outgoing share must lie to count as plainly reversed.
@@ -35,11 +35,12 @@ class Attack(Classifier[TraceSet]):
         """Non-negative scores, (n, classes), on any scale. A row of zeros abstains."""
 
     def fit(self, inputs: TraceSet, labels: ArrayLike) -> Self:
+        """Learn from traces and their (n,) labels, which may be names or numbers."""
         if self.needs_sizes and not inputs.has_sizes:
             raise NotApplicable("needs packet sizes, and these traces hold directions only")
         if self.needs_times and not inputs.has_times:
             raise NotApplicable("needs packet times, and these traces have none")
-        labels = np.asarray(labels, dtype=str)
+        labels = as_labels(labels)
         if len(labels) != len(inputs):
             raise UserError(f"{len(inputs)} traces came with {len(labels)} labels.")
         traces = inputs.without_empty()
@@ -68,7 +69,7 @@ class Attack(Classifier[TraceSet]):
 
     def fit_key(self, traces: TraceSet) -> str:
         """A cache key for what this attack would learn from these labelled traces."""
-        return cache.key(type(self).__name__, self.version, self.get_params(), traces.digest())
+        return cache.key(type(self).__name__, self.revision(), self.get_params(), traces.digest())
 
     @contextmanager
     def trusting_direction(self) -> Iterator[None]:
