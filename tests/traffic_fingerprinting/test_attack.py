@@ -4,9 +4,9 @@ from dataclasses import fields, replace
 
 import numpy as np
 import pytest
-from conformance import check_classifier
 from page_loads import page_loads
 
+from forensic_core.conformance import check_classifier
 from forensic_core.errors import NotApplicable, UserError
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.attacks import ATTACKS
@@ -22,8 +22,8 @@ def small(name):
 
 
 @pytest.mark.parametrize("name", ATTACKS.names())
-def test_conformance(name, tmp_path):
-    check_classifier(small(name), TRAIN, TRAIN.labels, TEST, TraceSet.take, tmp_path)
+def test_conformance(name):
+    check_classifier(small(name), TRAIN, TRAIN.labels, TEST)
 
 
 @pytest.mark.parametrize("name", ["pf", "lda", "lf", "knn", "kfp", "phmm"])
@@ -39,9 +39,9 @@ class TestThePapersAttacks:
         odd = TraceSet.from_traces([Trace(np.array([-9000]), np.zeros(1))])
         assert np.isfinite(attack.predict_proba(odd)).all()
 
-    def test_open_world(self, name, tmp_path):
+    def test_open_world(self, name):
         labels = np.where(TRAIN.labels == "2", UNMONITORED, TRAIN.labels)
-        attack = check_classifier(small(name), TRAIN, labels, TEST, TraceSet.take, tmp_path)
+        attack = check_classifier(small(name), TRAIN, labels, TEST)
         assert attack.predict(TRAIN.take([0, 6, 12])).tolist() == ["0", "1", UNMONITORED]
 
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from conformance import check_classifier
 from toy_images import VICTIM, smooth_pixels, write_photos
 
 from attack_attribution import corpus, protocols
@@ -9,6 +8,7 @@ from attack_attribution.detectors import DETECTORS, _backbones
 from attack_attribution.images import photos
 from attack_attribution.victims import pretrained
 from forensic_core import progress
+from forensic_core.conformance import check_classifier
 
 
 def examples(seeds, size=32):
@@ -22,13 +22,9 @@ def small(name, **settings):
 
 
 @pytest.mark.parametrize("name", ["direct", "laplacian", "cooccurrence"])
-def test_conformance(name, tmp_path):
+def test_conformance(name):
     test = [smooth_pixels(seed, size) for seed, size in enumerate((20, 32, 70))]
-
-    def take(images, rows):
-        return [images[row] for row in rows]
-
-    check_classifier(small(name, epochs=1), *examples(range(4)), test, take, tmp_path)
+    check_classifier(small(name, epochs=1), *examples(range(4)), test)
 
 
 def test_it_learns_from_crops_and_scores_larger_images_as_tiles():

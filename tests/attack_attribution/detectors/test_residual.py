@@ -1,12 +1,12 @@
 import numpy as np
-from conformance import check_classifier
 
 from attack_attribution import corpus, protocols
 from attack_attribution.detectors import DETECTORS
 from attack_attribution.images import photos
+from forensic_core.conformance import check_classifier
 
 
-def test_it_conforms_and_tells_stripes_from_noise(tmp_path):
+def test_it_conforms_and_tells_stripes_from_noise():
     rng = np.random.default_rng(0)
     labels = np.array(["noise", "stripes"] * 10)
     images = [
@@ -17,14 +17,7 @@ def test_it_conforms_and_tells_stripes_from_noise(tmp_path):
         for label in labels
     ]
     detector = DETECTORS.create("residual", copies=1, epochs=30, width=64)
-    fitted = check_classifier(
-        detector,
-        images[:14],
-        labels[:14],
-        images[14:],
-        lambda x, rows: [x[i] for i in rows],
-        tmp_path,
-    )
+    fitted = check_classifier(detector, images[:14], labels[:14], images[14:])
     assert list(fitted.predict(images[14:])) == list(labels[14:])
 
 

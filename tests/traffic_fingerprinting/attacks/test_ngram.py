@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from conformance import check_classifier
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
@@ -14,6 +13,7 @@ from scipy.special import softmax
 from toy_pages import any_trace, visit_pages
 
 from forensic_core import model_file
+from forensic_core.conformance import check_classifier
 from forensic_core.errors import UserError
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting import datasets
@@ -37,9 +37,9 @@ def accuracy(attack, traces):
 
 
 @pytest.mark.parametrize("expert_size", [2000, 10])
-def test_conforms_and_learns_whole_or_by_experts(expert_size, tmp_path):
+def test_conforms_and_learns_whole_or_by_experts(expert_size):
     attack = NGram(expert_size=expert_size)
-    fitted = check_classifier(attack, TRAIN, TRAIN.labels, TEST, TraceSet.take, tmp_path)
+    fitted = check_classifier(attack, TRAIN, TRAIN.labels, TEST)
     assert accuracy(fitted, TEST) == 1
     assert (fitted.dual_.nnz < len(TRAIN) * 8) == (expert_size < len(TRAIN))
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from conformance import check_classifier
 from toy_pages import visit_pages
 
+from forensic_core.conformance import check_classifier
 from forensic_core.errors import NotApplicable
 from traffic_fingerprinting.attacks import ATTACKS
 from traffic_fingerprinting.attacks._svm import SVM
@@ -21,9 +21,9 @@ EXAMPLE = Trace(np.array([724, -1448, -1448, 362]), np.array([0, 0.5, 0.55, 7]))
     ("name", "settings"),
     [("cumul", {}), ("tiktok", {"epochs": 1, "length": 16}), ("rf", {"epochs": 1})],
 )
-def test_conforms(name, settings, tmp_path):
+def test_conforms(name, settings):
     attack = ATTACKS.create(name, **settings)
-    check_classifier(attack, TRAIN, TRAIN.labels, TEST, TraceSet.take, tmp_path)
+    check_classifier(attack, TRAIN, TRAIN.labels, TEST)
 
 
 @pytest.mark.parametrize("name", ["tiktok", "rf"])
