@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -26,13 +27,13 @@ def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def mixed_precision() -> torch.autocast:
+def mixed_precision(enabled: bool = True) -> torch.autocast:
     """Multiply in bfloat16 on a CPU with matrix units (AMX), where that is several times quicker.
 
     Weights, losses and updates stay in float32, and on other hardware everything does.
     """
     quicker = device().type == "cpu" and torch.cpu.get_capabilities().get("amx_bf16", False)
-    return torch.autocast("cpu", torch.bfloat16, enabled=quicker)
+    return torch.autocast("cpu", torch.bfloat16, enabled=enabled and quicker)
 
 
 @contextmanager
@@ -62,6 +63,7 @@ def train(
     rate: Callable[[int], float] | None = None,
     patience: int | None = None,
     settling_batches: int = 0,
+    exact: bool = False,
     checkpoint: Path | None = None,
     seed: int = 0,
 ) -> list[dict[str, float]]:
@@ -74,7 +76,12 @@ def train(
 
     Batch norm's running statistics lag behind weights that move fast. With `settling_batches`,
     they are measured afresh on that many training batches after each epoch.
+
+    With `exact`, it trains in float32 on every CPU, as `outputs` predicts. Otherwise it uses
+    `mixed_precision`, which keeps under three digits of each input.
     """
+    precision = mixed_precision(enabled=not exact)
+    mean_loss = partial(_mean_loss, loss=loss, precision=precision)
     network.to(device())
     history = _restore(checkpoint, network, optimizer)
     for epoch, point in enumerate(history.curves):
@@ -88,14 +95,14 @@ def train(
                 group["lr"] = rate(epoch)
         rng = np.random.default_rng([seed, epoch])
         with seeded(int(rng.integers(2**62))):
-            point = {"train_loss": _mean_loss(network.train(), batches(rng), loss, optimizer)}
+            point = {"train_loss": mean_loss(network.train(), batches(rng), optimizer)}
             if settling_batches:
                 inputs = (_on_device(batch[0]) for batch in islice(batches(rng), settling_batches))
-                with mixed_precision():
+                with precision:
                     torch.optim.swa_utils.update_bn(inputs, network)
         if validation:
             with torch.no_grad():
-                point["validation_loss"] = _mean_loss(network.eval(), validation(), loss)
+                point["validation_loss"] = mean_loss(network.eval(), validation())
             if point["validation_loss"] < history.best_loss:
                 history.best_loss, history.best_epoch = point["validation_loss"], epoch
                 history.best_weights = copy.deepcopy(network.state_dict())
@@ -135,13 +142,15 @@ def _on_device(values: Tensor | np.ndarray) -> Tensor:
 def _mean_loss(
     network: nn.Module,
     batches: Iterable[Batch],
-    loss: Loss,
     optimizer: torch.optim.Optimizer | None = None,
+    *,
+    loss: Loss,
+    precision: torch.autocast,
 ) -> float:
     total, count = 0.0, 0
     for batch in batches:
         inputs, *targets = map(_on_device, batch)
-        with mixed_precision():
+        with precision:
             predicted = network(inputs)
         value = loss(predicted.float(), *targets)
         if optimizer:

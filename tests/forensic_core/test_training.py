@@ -53,3 +53,22 @@ def test_batch_norm_can_catch_up_with_the_data(settling_batches, mean):
         settling_batches=settling_batches,
     )
     assert network.running_mean.mean().item() == pytest.approx(mean, rel=0.05)
+
+
+@pytest.mark.parametrize(("exact", "expected"), [(True, torch.float32), (False, torch.bfloat16)])
+def test_exact_training_stays_in_float32_on_a_cpu_with_matrix_units(exact, expected, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": True})
+    monkeypatch.setattr(training, "device", lambda: torch.device("cpu"))
+    network, seen = nn.Sequential(nn.Linear(4, 2), nn.BatchNorm1d(2)), set()
+    network[0].register_forward_hook(lambda layer, inputs, output: seen.add(output.dtype))
+    batch = [(INPUTS, LABELS)]
+    training.train(
+        network,
+        torch.optim.SGD(network.parameters()),
+        batches=lambda rng: batch,
+        validation=lambda: batch,
+        epochs=1,
+        settling_batches=1,
+        exact=exact,
+    )
+    assert seen == {expected}

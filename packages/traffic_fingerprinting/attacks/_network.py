@@ -55,7 +55,7 @@ class NetworkAttack(Attack):
         if self.patience:
             held = held_out(labelled, _VALIDATION_SHARE, self.seed)
         rows = np.flatnonzero(~held)
-        size = self.batch_size or int(np.clip(len(rows) // 40, 16, 128))
+        size = self.batch_size_ = self.batch_size or int(np.clip(len(rows) // 40, 16, 128))
         steps = max(len(rows) // max(size, 2), 1)  # batch norm cannot learn from one trace
         needed = np.clip(math.ceil(_FEWEST_UPDATES / steps), _USUAL_EPOCHS, _MOST_EPOCHS)
         self.epochs_ = self.epochs or int(needed)
@@ -78,6 +78,7 @@ class NetworkAttack(Attack):
             validation=validation if held.any() else None,
             rate=self._rate,
             patience=self.patience,
+            exact=self.has_times_,  # bfloat16 would round 8.01 seconds to 8
             checkpoint=checkpoint,
             seed=self.seed,
         )
