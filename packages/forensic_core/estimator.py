@@ -57,6 +57,14 @@ class Method:
             for inner, value in method.get_params().items()
         }
 
+    def settings_used(self) -> State:
+        """The settings, with what fitting chose, as `length_`, for one such as `length=None`."""
+        settings = self.get_params(deep=False)
+        chosen = {
+            name: getattr(self, f"{name}_", None) for name, x in settings.items() if x is None
+        }
+        return settings | {key: value for key, value in chosen.items() if np.isscalar(value)}
+
     def set_params(self, **settings: Any) -> Self:
         """Change settings, checked as the constructor checks them. A refusal changes nothing."""
         known = self.get_params(deep=False)

@@ -43,6 +43,7 @@ class Cumul(Attack):
         scaled = (features - self.middle_) / self.reach_
         folds = fold_numbers(traces.labelled(self.classes_[targets]), _SEARCH_FOLDS, self.seed)
         self.machine_ = self._choose(scaled, targets, folds).fit(scaled, targets)
+        self.cost_, self.gamma_ = self.machine_.cost, self.machine_.gamma
 
     def _scores(self, traces: TraceSet) -> np.ndarray:
         return self.machine_.votes((self._features(traces) - self.middle_) / self.reach_)

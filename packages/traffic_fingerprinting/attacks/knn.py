@@ -37,18 +37,21 @@ class WangKNN(Attack):
         rng = np.random.default_rng(self.seed)
         self.weights_ = rng.uniform(0.5, 1.5, self.known_.shape[1:]).astype(np.float32)
         monitored = np.flatnonzero(self.targets_ != _neighbours.unmonitored_class(self.classes_))
-        passes = self.passes or np.clip(_WANTED_UPDATES // len(monitored), 1, _MOST_PASSES)
-        points = np.tile(rng.permutation(monitored), passes)
+        self.passes_ = self.passes or np.clip(_WANTED_UPDATES // len(monitored), 1, _MOST_PASSES)
+        points = np.tile(rng.permutation(monitored), self.passes_)
         for point in progress.track(points, "Learning weights"):
             adjust(self.weights_, self.known_, self.targets_ == self.targets_[point], point)
 
     def _scores(self, traces: TraceSet) -> np.ndarray:
         queries = wang_features(traces, self.sizes_)
         dissent = _neighbours.unmonitored_class(self.classes_)
-        usual = 1 if dissent is None else _neighbours.attainable(2, self.targets_)
 
         def similarity(rows: slice) -> np.ndarray:
             return 1 / (distances(queries[rows], self.known_, self.weights_) + _neighbours.NEAREST)
 
-        neighbours = self.neighbours or usual
-        return _neighbours.vote(similarity, len(traces), self.targets_, neighbours, dissent)
+        return _neighbours.vote(similarity, len(traces), self.targets_, self.neighbours_, dissent)
+
+    @property
+    def neighbours_(self) -> int:
+        closed = _neighbours.unmonitored_class(self.classes_) is None
+        return self.neighbours or (1 if closed else _neighbours.attainable(2, self.targets_))

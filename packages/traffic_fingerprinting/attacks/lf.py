@@ -25,7 +25,8 @@ class LF(Attack):
 
     def _fit(self, traces: TraceSet, targets: np.ndarray) -> None:
         order = np.argsort(targets, kind="stable")
-        self.known_ = traces.head(traces.sizes, self.length or fitted_length(traces))[order]
+        self.length_ = self.length or fitted_length(traces)
+        self.known_ = traces.head(traces.sizes, self.length_)[order]
         self.targets_ = targets[order]
 
     def _scores(self, traces: TraceSet) -> np.ndarray:

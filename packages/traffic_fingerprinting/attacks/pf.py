@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.sparse import csr_array
 
+from forensic_core.estimator import State
 from traffic_fingerprinting import symbols
 from traffic_fingerprinting.attack import Attack
 from traffic_fingerprinting.attacks import _neighbours, _topics
@@ -55,6 +56,9 @@ class PF(Attack):
         if self.known == "folded":
             self.mixtures_ = self._fold_in(self.counts_, self.topics_)
         self.weighting_ = self._best_weighting() if self.weighting == "auto" else self.weighting
+
+    def settings_used(self) -> State:
+        return super().settings_used() | {"topics": self.mixtures_.shape[1]}
 
     def _fit_topics(self, counts: csr_array, topics: int) -> tuple[np.ndarray, np.ndarray]:
         return _topics.fit_plsi(tf_idf(counts, self.idf_), topics, self.iterations, self.seed)
