@@ -1,11 +1,13 @@
 """MLflow: on SQLite in a local folder, or on the server that `MLFLOW_TRACKING_URI` names."""
 
+import itertools
 import json
 import logging
 import os
+import sqlite3
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,9 +17,11 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock
 
 from forensic_core.errors import UserError
+from forensic_core.run_store import RunStore
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Run as StoredRun
 
 EXPERIMENT = "telltrace"
 #: MLflow reads these as it is imported.
@@ -31,102 +35,147 @@ class Run:
     client: "MlflowClient"
     id: str
 
+    def log_params(self, params: Mapping[str, object]) -> None:
+        """Each can be given only once."""
+        from mlflow.entities import Param
+
+        self.client.log_batch(self.id, params=[Param(name, str(x)) for name, x in params.items()])
+
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
         from mlflow.entities import Metric
 
         now = int(time.time() * 1000)
         self.client.log_batch(self.id, [Metric(*item, now, step) for item in metrics.items()])
 
+    def log_data(self, name: str, digest: str, source: str) -> None:
+        """Name the data set among the run's inputs."""
+        from mlflow.entities import Dataset, DatasetInput
+
+        data = Dataset(name, digest, "local", json.dumps({"uri": source}))
+        self.client.log_inputs(self.id, [DatasetInput(data)])
+
     def log_folder(self, folder: Path) -> None:
         self.client.log_artifacts(self.id, str(folder))
 
     def tag(self, name: str, value: str) -> None:
-        self.client.set_tag(self.id, name, value)
+        self.client.set_tag(self.id, name, value[:2000])
 
 
 class Tracker:
     def __init__(self, folder: Path, server: str | None = None) -> None:
-        self.folder = folder.absolute()
-        self.uri = server or f"sqlite:///{self.folder / 'mlflow.db'}"
+        self.store = RunStore(folder.absolute())
+        self.server = server
+
+    @property
+    def uri(self) -> str:
+        return self.server or self.store.uri
+
+    @property
+    def is_served(self) -> bool:
+        """Whether the runs go to a server, which has its own UI."""
+        return (self.server or "").startswith(("http:", "https:"))
+
+    def connect(self) -> str:
+        """Create the store, or fail now if it cannot be reached. Returns the experiment's id."""
+        return self._connection[1]
+
+    @contextmanager
+    def run(self, name: str, tags: Mapping[str, str]) -> Iterator[Run]:
+        """A run that ends as finished, failed or killed, as its block does.
+
+        If another run has its name, it is numbered: "name #2".
+        """
+        client, experiment = self._connection
+        with self._plain_errors():
+            with self._lock():
+                stored = client.create_run(experiment, None, dict(tags), self._unused(name))
+            run = Run(client, stored.info.run_id)
+            try:
+                yield run
+            except BaseException as error:
+                with suppress(Exception):  # the store may be what failed
+                    if failed := isinstance(error, Exception):
+                        run.tag("error", f"{type(error).__name__}: {error}")
+                    client.set_terminated(run.id, "FAILED" if failed else "KILLED")
+                raise
+            client.set_terminated(run.id, "FINISHED")
+
+    def finished(self, tag: str) -> dict[str, str]:
+        """For each value of a tag, where the latest finished run that has it keeps its files."""
+        found: dict[str, str] = {}
+        for run in self._search("status = 'FINISHED'"):
+            if tag in run.data.tags:
+                found.setdefault(run.data.tags[tag], run.info.artifact_uri)
+        return found
+
+    def read_json(self, artifacts: str, name: str) -> Any:
+        """One of a run's files, or None if it has been deleted or cut short."""
+        from mlflow.artifacts import download_artifacts
+        from mlflow.exceptions import MlflowException
+
+        with TemporaryDirectory() as folder, suppress(MlflowException, OSError, ValueError):
+            path = download_artifacts(f"{artifacts}/{name}", dst_path=folder, tracking_uri=self.uri)
+            return json.loads(Path(path).read_text(encoding="utf-8"))
+        return None
 
     @cached_property
     def _connection(self) -> tuple["MlflowClient", str]:
         os.environ.update(PATIENCE | os.environ | QUIET)
         from mlflow import MlflowClient
-        from mlflow.exceptions import MlflowException
 
         for chatty in ("mlflow", "alembic"):
             logging.getLogger(chatty).setLevel(logging.WARNING)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        # Processes that race to create the database break its migrations.
-        with FileLock(self.folder / "mlflow.lock"):
-            try:
-                client = MlflowClient(self.uri)
-                return client, self._experiment(client)
-            except MlflowException as error:
-                raise UserError(
-                    f"MLflow's store cannot be used: {error.message}\n"
-                    "Check MLFLOW_TRACKING_URI; without it, runs go to a local database."
-                ) from error
+        logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)  # it also raises
+        self.store.folder.mkdir(parents=True, exist_ok=True)
+        with self._lock(), self._plain_errors():
+            if not self.server:
+                self.store.prepare(EXPERIMENT)
+            client = MlflowClient(self.uri)
+            return client, self._experiment(client)
 
     def _experiment(self, client: "MlflowClient") -> str:
         if experiment := client.get_experiment_by_name(EXPERIMENT):
             if experiment.lifecycle_stage == "deleted":
                 client.restore_experiment(experiment.experiment_id)
             return experiment.experiment_id
-        remote = self.uri.startswith(("http:", "https:"))
-        artifacts = None if remote else (self.folder / "artifacts").as_uri()
-        # The kind makes the UI open on the list of runs, and not on its pages for language models.
+        artifacts = None if self.is_served else self.store.artifacts.as_uri()
+        # The kind keeps the UI from offering its pages for language models.
         tags = {"mlflow.experimentKind": "custom_model_development"}
         return client.create_experiment(EXPERIMENT, artifacts, tags)
 
-    def connect(self) -> None:
-        """Create the store, or fail now if it cannot be reached."""
-        _ = self._connection
+    def _unused(self, name: str) -> str:
+        pattern = "".join("_" if letter in "'\"\\" else letter for letter in name)
+        taken = {run.info.run_name for run in self._search(f"run_name LIKE '{pattern}%'")}
+        names = itertools.chain([name], (f"{name} #{number}" for number in itertools.count(2)))
+        return next(each for each in names if each not in taken)
 
-    @contextmanager
-    def run(self, name: str, config: Mapping[str, Any], tags: Mapping[str, str]) -> Iterator[Run]:
-        """A run that ends as finished, failed or killed, as its block does."""
+    def _search(self, condition: str) -> Iterator["StoredRun"]:
+        """The latest first."""
         client, experiment = self._connection
-        from mlflow.entities import Param
-
-        run = Run(client, client.create_run(experiment, tags=dict(tags), run_name=name).info.run_id)
-        status = "KILLED"
-        try:
-            client.log_batch(run.id, params=[Param(*item) for item in _flatten(config)])
-            yield run
-            status = "FINISHED"
-        except Exception as error:
-            status = "FAILED"
-            run.tag("error", f"{type(error).__name__}: {error}"[:2000])
-            raise
-        finally:
-            client.set_terminated(run.id, status)
-
-    def finished(self, tag: str) -> dict[str, str]:
-        """For each value of a tag, where the latest finished run that has it keeps its files."""
-        client, experiment = self._connection
-        found: dict[str, str] = {}
         token = None
         while True:
-            page = client.search_runs([experiment], "status = 'FINISHED'", page_token=token)
-            for run in page:  # latest first
-                if tag in run.data.tags:
-                    found.setdefault(run.data.tags[tag], run.info.artifact_uri)
+            with self._plain_errors():
+                page = client.search_runs([experiment], condition, page_token=token)
+            yield from page
             if not (token := page.token):
-                return found
+                return
 
-    def read_json(self, artifacts: str, name: str) -> Any:
-        from mlflow.artifacts import download_artifacts
+    def _lock(self) -> FileLock:
+        return FileLock(self.store.folder / "mlflow.lock")
 
-        with TemporaryDirectory() as folder:
-            path = download_artifacts(f"{artifacts}/{name}", dst_path=folder, tracking_uri=self.uri)
-            return json.loads(Path(path).read_text(encoding="utf-8"))
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        from mlflow.exceptions import MlflowException
+        from sqlalchemy.exc import SQLAlchemyError
 
-
-def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for name, value in config.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", str(value)
+        try:
+            yield
+        except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
+            cause = str(error).partition("\n")[0].rstrip(".")
+            advice = (
+                "Check MLFLOW_TRACKING_URI; without it, runs go to a local database."
+                if self.server
+                else f"Check that {self.store.folder} can be written and that its disk has room, "
+                "or set TELLTRACE_RUNS to another folder."
+            )
+            raise UserError(f"MLflow's store cannot be used: {cause}. {advice}") from error
