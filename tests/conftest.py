@@ -17,7 +17,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("conformance")
+
+
+def pytest_addoption(parser):
+    about = "add the output of new methods and versions to samples/outputs.json"
+    parser.addoption("--record-outputs", action="store_true", help=about)
 
 
 def pytest_configure(config):
@@ -26,7 +30,8 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
     os.environ["TELLTRACE_CACHE"] = str(home / "cache")
     os.environ["TELLTRACE_RUNS"] = str(home / "runs")
-    os.environ.pop("MLFLOW_TRACKING_URI", None)
+    for name in ("MLFLOW_TRACKING_URI", "TELLTRACE_PLUGINS"):
+        os.environ.pop(name, None)
 
 
 @pytest.fixture(scope="session")

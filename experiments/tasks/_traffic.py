@@ -10,7 +10,6 @@ from forensic_core.evaluation import Metrics
 from forensic_core.registry import Registry
 from traffic_fingerprinting import datasets
 from traffic_fingerprinting.attacks import ATTACKS
-from traffic_fingerprinting.datasets.loading import LAB_SETS
 from traffic_fingerprinting.defenses import DEFENSES
 from traffic_fingerprinting.trial import Trial, run_trial
 
@@ -30,8 +29,8 @@ class TrafficTask(Task):
             raise UserError(f"task.visits must be at least 1, not {self.visits}.")
 
     def fingerprint(self, data: Data) -> str:
-        if data.path is None and data.name in LAB_SETS:
-            return datasets.load(data.name).digest()
+        if data.path or data.name in datasets.NAMES:
+            return datasets.fingerprint(data.path or data.name)
         return super().fingerprint(data)
 
     def _splits(self, cell: Cell, protocol: str) -> list[datasets.Split]:
