@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -19,6 +20,10 @@ class Data:
 
     name: str
     path: Path | None = None
+
+
+#: The name of the data of a task that was given none.
+NO_DATA = "none"
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Task(Method, ABC):
     defenses: ClassVar[Registry[Any] | None] = None
     #: Whether a run uses every core by itself, so that a sweep should run one at a time.
     fans_out: ClassVar[bool] = False
-    #: The metrics to print after a run; all of them by default.
+    #: The metrics to print after a run and, if it has many, to chart in MLflow; by default, all.
     headline: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
@@ -48,7 +53,11 @@ class Task(Method, ABC):
 
     def fingerprint(self, data: Data) -> str:
         """A digest of all that the run reads. Extend it for sets that come with the project."""
-        return cache.digest_files([data.path]) if data.path else catalogue.fingerprint(data.name)
+        if data.path:
+            return cache.digest_files([data.path])
+        if data.name in catalogue.CATALOGUE:
+            return catalogue.fingerprint(data.name)
+        return cache.key(data.name, version("telltrace"))
 
 
 @dataclass(frozen=True)
@@ -62,12 +71,14 @@ class Cell:
     #: The name and every setting of each of the above, defaults included.
     config: dict[str, Any]
     data_fingerprint: str
+    #: How it was asked for, by key. These name the run, and are no part of the key.
+    overrides: dict[str, str] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
         """Equal for cells that must give the same result."""
-        versions = [method and method.version for method in (self.task, self.model, self.defense)]
-        return cache.key(self.config, versions, self.data_fingerprint)
+        revisions = [each and each.revision() for each in (self.task, self.model, self.defense)]
+        return cache.key(self.config, revisions, self.data_fingerprint)
 
     @property
     def choices(self) -> dict[str, str]:
@@ -76,8 +87,18 @@ class Cell:
         return named | {"seed": str(self.seed)}
 
     @property
+    def experiment(self) -> str:
+        return self.overrides.get("exp", self.choices["task"])
+
+    @property
+    def method_name(self) -> str:
+        """The model and any defense, as "pf+padding"; for a task that has neither, the task."""
+        methods = [self.choices[part] for part in ("model", "defense") if part in self.choices]
+        return "+".join(methods) or self.choices["task"]
+
+    @property
     def name(self) -> str:
-        return " ".join(value for part, value in self.choices.items() if part != "seed")
+        return f"{self.method_name} on {self.data.name}"
 
 
 TASKS: Registry[Task] = Registry("task", "experiments.tasks", Task)

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import hydra
+from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
@@ -17,6 +18,8 @@ from experiments.places import CONF
 from forensic_core.errors import UserError, unknown
 
 GROUPS = ("exp", "data", "model", "defense", "profile")
+#: Groups whose choices are a registry's, and so need no file.
+METHOD_GROUPS = ("model", "defense")
 Point = dict[str, Any]
 
 
@@ -28,10 +31,28 @@ def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
+def by_key(overrides: Iterable[str]) -> dict[str, str]:
+    """Of two overrides of one key, the later holds. `task=NAME` stands for `task.name=NAME`."""
+    latest = {}
+    for override in overrides:
+        key, text = key_of(override), override.partition("=")[2]
+        if (key == "task" and not text.startswith("{")) or (key == "exp" and ":" in text):
+            key = "task.name"
+        latest[key] = text
+    return latest
+
+
+def offer(group: str, name: str) -> None:
+    """Let Hydra choose a method that has no file, such as a plug-in. Its registry will judge it."""
+    if group in METHOD_GROUPS and name not in [*options(group), "null"]:
+        ConfigStore.instance().store(name, {"name": name}, group)
+
+
 def compose(overrides: Iterable[str]) -> dict[str, Any]:
-    """The resolved config. Of two overrides of one key, the later holds."""
-    latest = {key_of(override): override.partition("=")[2] for override in overrides}
-    choices = tuple(sorted((key, value) for key, value in latest.items() if key in GROUPS))
+    """The resolved config."""
+    latest = by_key(overrides)
+    chosen = {key: _parse(f"{key}={latest[key]}") for key in GROUPS if key in latest}
+    choices = tuple((key, "null" if name is None else str(name)) for key, name in chosen.items())
     config = copy.deepcopy(_compose_groups(choices))
     for key, text in latest.items():
         if key not in GROUPS:
@@ -77,7 +98,8 @@ def _parse(override: str) -> Any:
 def _compose_groups(choices: tuple[tuple[str, str], ...]) -> DictConfig:
     """Composing takes a third of a second, so it is done once for each choice of files."""
     for group, name in choices:
-        if name not in [*options(group), "null"]:
+        offer(group, name)
+        if group not in METHOD_GROUPS and name not in [*options(group), "null"]:
             raise unknown(group, name, options(group))
     overrides = [f"{'+' * (group == 'exp')}{group}={n}" for group, n in choices if n != "null"]
     if GlobalHydra.instance().is_initialized():

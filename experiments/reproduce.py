@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from experiments import config, places
+from experiments import config, places, ui
 from experiments.cell import Cell
 from experiments.records import Record, read_records
 from experiments.reporting import console, writing
@@ -61,7 +61,7 @@ def reproduce(
     for filled in shown:
         console.show(filled.section, filled.records)
     report = folder / ("selection.html" if only else "index.html")
-    writing.write_html(filled_pages, profile, report)
+    writing.write_html(filled_pages, results, ui.links(), report)
     progress.note(f"\nWrote {report}, with Markdown, CSV and LaTeX beside it.")
 
     records = _records(shown).values()

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from experiments import config, runner
+from experiments import config, logbook, runner
 from experiments.cell import Cell
 from experiments.config import Point
 from experiments.records import Record
@@ -27,20 +27,25 @@ class Results:
         #: Each record looked up since this was last cleared.
         self.asked: dict[str, Record] = {}
         self.cells: dict[str, Cell] = {}
+        #: The ids of those runs that MLflow holds, as it does not those of the committed records.
+        self.logged: set[str] = set()
+        self._profile = [f"profile={profile}"]
         self._recorded = {record.key: record for record in recorded}
         self._found: dict[str, Record] = {}
         self._keys: dict[tuple[str, ...], str] = {}
         self._fingerprints: dict[str, str] = {}
 
     def config(self, *overrides: str) -> dict[str, Any]:
-        return config.compose([f"profile={self.profile}", *overrides])
+        return config.compose([*self._profile, *overrides])
 
     def cell(self, *overrides: str) -> Record:
         """The record of, say, `cell("+exp=pf_closed", "data=alexa74")`, whatever its status."""
         if overrides not in self._keys:
-            cell = build_cell(self.config(*overrides), self._fingerprints)
+            cell = build_cell(
+                self.config(*overrides), self._fingerprints, [*self._profile, *overrides]
+            )
             self._keys[overrides] = cell.key
-            self.cells[cell.key] = cell
+            self.cells.setdefault(cell.key, cell)
         key = self._keys[overrides]
         if key not in self._found:
             self._found[key] = self._look_up(self.cells[key])
@@ -63,17 +68,23 @@ class Results:
         )
         for record in progress.track(records, "Runs", len(cells)):
             self._found[record.key] = record
+            self.logged.add(record.run_id)
             if record.status == "failed":
-                progress.note(f"Failed: {self.cells[record.key].name}: {record.reason}")
+                progress.note(
+                    f"Failed: {logbook.run_name(self.cells[record.key])}: {record.reason}"
+                )
 
     @cached_property
     def _finished(self) -> dict[str, str]:
         return runner.connect(*runner.store()).finished(runner.KEY_TAG)
 
     def _look_up(self, cell: Cell) -> Record:
-        if artifacts := self._finished.get(cell.key):
-            tracker = runner.connect(*runner.store())
-            return Record.from_dict(tracker.read_json(artifacts, runner.RECORD))
+        artifacts = self._finished.get(cell.key)
+        if stored := artifacts and runner.connect(*runner.store()).read_json(
+            artifacts, runner.RECORD
+        ):
+            self.logged.add(stored["run_id"])
+            return Record.from_dict(stored)
         return self._recorded.get(cell.key) or Record(cell.key, cell.config, "missing", "Not run.")
 
 

@@ -10,7 +10,8 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from experiments import config, places, runner
+from experiments import config, logbook, places, runner, ui
+from experiments.cell import Cell
 from experiments.records import Record
 from experiments.reporting import console
 from experiments.reporting.sections import Entry, Table, value
@@ -28,27 +29,27 @@ def main(composed: DictConfig) -> None:
         root = check(settings)
         job = HydraConfig.get()
         folder = Path(job.runtime.output_dir)
+        overrides = list(job.overrides.task)
         with fanout.cluster(root.cluster):
             if root.sweep:
-                _sweep(Results(root.profile["name"]), list(job.overrides.task), folder)
+                _sweep(Results(root.profile["name"]), overrides, folder)
             else:
-                _single(settings, folder, keep_model=job.mode == RunMode.RUN)
+                cell = build_cell(settings, overrides=overrides)
+                _single(cell, folder, keep_model=job.mode == RunMode.RUN)
 
 
-def _single(settings: dict[str, object], folder: Path, *, keep_model: bool) -> None:
-    cell = build_cell(settings)
+def _single(cell: Cell, folder: Path, *, keep_model: bool) -> None:
     record = runner.run_cell(cell, runner.connect(*runner.store()), folder, keep_model=keep_model)
     if not record.finished:
         if keep_model:
             raise UserError(record.reason)
-        progress.note(f"{cell.name}: {record.reason}")  # the other runs of `-m` go on
+        progress.note(f"{logbook.run_name(cell)}: {record.reason}")  # the other runs of `-m` go on
         return
-    shown = [name for name in cell.task.headline if name in record.metrics] or [
-        name for name in record.metrics if not name.endswith(("_low", "_high", "_n"))
-    ]
-    rows = [_row(name, record, [name]) for name in shown]
-    console.show(Table(cell.name, ["metric", "value (95 % interval)"], rows), [record])
-    progress.note(f"MLflow run {record.run_id}. Its metrics and figures are also in {folder}")
+    shown = [name for name in cell.task.headline if name in record.metrics]
+    rows = [_row(name, record, [name]) for name in shown or logbook.point_figures(record.metrics)]
+    console.show(Table(logbook.run_name(cell), ["metric", "value (95 % interval)"], rows), [record])
+    progress.note(f"All its metrics and figures are in {folder}")
+    progress.note(f"In MLflow (`make ui`): {ui.links().to([record.run_id])}")
 
 
 def _sweep(results: Results, overrides: list[str], folder: Path) -> None:
@@ -77,10 +78,12 @@ def _row(label: str, record: Record, metrics: list[str]) -> list[Entry | str]:
 
 def for_hydra(argument: str) -> str:
     """Let every key through to the schema, which lists the choices where Hydra would not."""
-    match = re.match(r"\+*([\w.]+)=(.*)", argument, re.DOTALL)
+    match = re.match(r"\+*([\w.]+)=", argument)
     if match is None or match[1].startswith("hydra."):
         return argument
-    key, text = match.groups()
+    ((key, text),) = config.by_key([argument]).items()
+    for name in text.split(","):
+        config.offer(key, name)
     if key.endswith(".path") and not re.search(r"""^['"]|,|^null$""", text):
         text = f"'{text}'" if "'" not in text else f'"{text}"'  # Hydra's grammar is ASCII, no ()
     prefix = "+" if key == "exp" else "" if key in config.GROUPS else "++"

@@ -12,11 +12,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
 
-from experiments import places
+from experiments import logbook, places
 from experiments.cell import Cell, Outcome
 from experiments.records import Record
 from forensic_core import model_file, progress
 from forensic_core.errors import NotApplicable
+from forensic_core.estimator import Method
 from forensic_core.files import write_text
 from forensic_core.tracking import Run, Tracker
 
@@ -36,22 +37,28 @@ def store() -> tuple[Path, str | None]:
 def run_cell(cell: Cell, tracker: Tracker, folder: Path, *, keep_model: bool) -> Record:
     """Run the cell, write its files to `folder`, and log them. A failure is logged and raised."""
     origin = {"code_version": code_version(), "data_fingerprint": cell.data_fingerprint}
-    with tracker.run(cell.name, cell.config, {KEY_TAG: cell.key} | origin) as run:
+    with tracker.run(logbook.run_name(cell), {KEY_TAG: cell.key} | origin) as run:
+        run.log_params(logbook.given_params(cell))
+        run.log_data(cell.data.name, cell.data_fingerprint, str(cell.data.path or cell.data.name))
         blank = Record(cell.key, cell.config, "finished", "", {}, {}, run.id, **origin)
         started = time.monotonic()
         try:
             with progress.listening(_Curves(run, progress.listener())):
                 outcome = cell.task.run(cell)
         except NotApplicable as reason:
+            outcome = Outcome({})
             record = replace(blank, status="not applicable", reason=str(reason))
             run.tag("not_applicable", record.reason)
         else:
             metrics = outcome.metrics | {"seconds": time.monotonic() - started}
             record = replace(blank, metrics=_finite(metrics), details=_plain(outcome.details))
-            _save(outcome if keep_model else replace(outcome, model=None), folder)
         write_text(folder / "metrics.json", json.dumps(record.metrics, indent=1) + "\n")
         write_text(folder / RECORD, record.to_json())
-        run.log_metrics(record.metrics)
+        run.log_metrics(logbook.charted(cell, record.metrics))
+        run.log_params(logbook.chosen_params(cell, outcome))
+        _save_figures(outcome, folder)
+        if keep_model and outcome.model is not None:
+            _save_model(outcome.model, run, folder)
         run.log_folder(folder)
     return record
 
@@ -67,14 +74,19 @@ def code_version() -> str:
     return f"{release}+{commit.strip()}"
 
 
-def _save(outcome: Outcome, folder: Path) -> None:
+def _save_figures(outcome: Outcome, folder: Path) -> None:
     from forensic_core.plots import png
 
-    folder.mkdir(parents=True, exist_ok=True)
     for name, figure in outcome.figures.items():
         (folder / f"{name}.png").write_bytes(png(figure))
-    if outcome.model is not None:
-        model_file.save(folder / "model.safetensors", outcome.model)
+
+
+def _save_model(model: Method, run: Run, folder: Path) -> None:
+    try:
+        model_file.save(folder / "model.safetensors", model)
+    except Exception as error:  # a plug-in may hold anything, and the work is done
+        run.tag("model_not_saved", str(error))
+        progress.note(f"This run keeps its metrics, but no model. {error}")
 
 
 def _finite(metrics: dict[str, float]) -> dict[str, float]:
@@ -97,7 +109,7 @@ class _Curves(progress.Listener):
         return self.outer.track(items, description, total)
 
     def record(self, step: int, values: dict[str, float]) -> None:
-        self.run.log_metrics(values, step)
+        self.run.log_metrics({logbook.CURVES + name: x for name, x in values.items()}, step)
 
     def note(self, text: str) -> None:
         self.outer.note(text)

@@ -1,6 +1,6 @@
 """From a config to a cell. The schema is the methods' own dataclass fields."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_type_hints
 from pydantic import TypeAdapter, ValidationError, conint
 
 from experiments import config as configs
-from experiments.cell import TASKS, Cell, Data, Task
+from experiments.cell import NO_DATA, TASKS, Cell, Data, Task
 from forensic_core.errors import UserError, unknown
 from forensic_core.registry import Registry
 
@@ -45,8 +45,12 @@ def check(config: Mapping[str, Any]) -> Root:
     return root
 
 
-def build_cell(config: Mapping[str, Any], fingerprints: dict[str, str] | None = None) -> Cell:
-    """`fingerprints` remembers digests between the cells of one sweep."""
+def build_cell(
+    config: Mapping[str, Any],
+    fingerprints: dict[str, str] | None = None,
+    overrides: Iterable[str] = (),
+) -> Cell:
+    """`fingerprints` remembers digests between the cells of a sweep. `overrides` name the run."""
     root = check(config)
     task, task_config = _method("task", TASKS, root.task, root.seed)
     model, model_config = _method("model", task.models, root.model, root.seed)
@@ -62,7 +66,7 @@ def build_cell(config: Mapping[str, Any], fingerprints: dict[str, str] | None = 
         "seed": root.seed,
     }
     digest = _fingerprint(task, data, {} if fingerprints is None else fingerprints)
-    return Cell(task, data, model, defense, root.seed, described, digest)
+    return Cell(task, data, model, defense, root.seed, described, digest, configs.by_key(overrides))
 
 
 def _fingerprint(task: Task, data: Data, known: dict[str, str]) -> str:
@@ -78,10 +82,12 @@ def _data(choice: DataChoice) -> Data:
         if not path.exists():
             raise UserError(f"data.path names {choice.path}, which does not exist.")
         return Data(f"./{path.name}", path)  # never taken for a catalogued set
+    if choice.name is None:  # a task of one's own may need none
+        return Data(NO_DATA)
     names = [name for name in configs.options("data") if name != "default"]
     if choice.name not in names:
         raise unknown("data set", choice.name, names)
-    return Data(str(choice.name))
+    return Data(choice.name)
 
 
 def _method(
@@ -98,7 +104,8 @@ def _method(
     if "seed" in _field_types(kind):
         settings.setdefault("seed", seed)
     method = _build(kind, settings, f"{part}.")
-    return method, {"name": name} | _adapter(Any).dump_python(method.get_params(), mode="json")
+    settings = _adapter(Any).dump_python(method.get_params(deep=False), mode="json", fallback=repr)
+    return method, {"name": name} | settings
 
 
 def _build(kind: type[T], values: Mapping[str, Any], prefix: str) -> T:

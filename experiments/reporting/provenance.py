@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from experiments.cell import NO_DATA
 from experiments.records import Record
 from forensic_core.catalogue import CATALOGUE
 
@@ -16,6 +17,7 @@ BUNDLED = {
 
 def provenance(records: Sequence[Record]) -> list[str]:
     names = dict.fromkeys(record.config["data"]["name"] for record in records)
+    names.pop(NO_DATA, None)
     lines = [f"Run on: {', '.join(map(_describe, names))}."] if names else []
     if names and names.keys() <= BUNDLED.keys():
         lines[0] += " This shows the method at work, and is no reproduction of a paper."

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -122,6 +123,7 @@ def _fit_once(attack: Attack, traces: TraceSet) -> tuple[Attack, float]:
     if model.exists() and cost.exists():
         return model_file.load(model, Attack), json.loads(cost.read_text())
     fitted, seconds = _fit(attack, traces)
-    model_file.save(model, fitted)
-    write_text(cost, json.dumps(seconds))
+    with suppress(model_file.CannotSave):  # it is then fitted again next time
+        model_file.save(model, fitted)
+        write_text(cost, json.dumps(seconds))
     return fitted, seconds

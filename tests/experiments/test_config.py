@@ -28,10 +28,10 @@ def test_every_experiment_composes_with_each_point_of_its_sweep(experiment, prof
 def test_every_method_has_a_config_and_every_config_a_method():
     traffic, images = cell("+exp=pf_closed").task, cell("+exp=pgd_attrib").task
     for experiment, task in [("pf_closed", traffic), ("pgd_attrib", images)]:
-        for name in task.models.names():
+        for name in task.models.built_in():
             assert cell(f"+exp={experiment}", f"model={name}").choices["model"] == name
-    assert config.options("model") == sorted(traffic.models.names() + images.models.names())
-    assert config.options("defense") == traffic.defenses.names()
+    assert config.options("model") == sorted(traffic.models.built_in() + images.models.built_in())
+    assert config.options("defense") == traffic.defenses.built_in()
     for name in config.options("defense"):
         assert cell("+exp=pf_closed", f"defense={name}").choices["defense"] == name
     for name in CATALOGUE:
@@ -72,6 +72,7 @@ def test_the_key_follows_settings_data_and_method_version(tmp_path, monkeypatch)
     assert plain.key != key
 
     own = config.compose(["+exp=pf_closed", f"data.path='{tmp_path}'"])
+    (tmp_path / "0-0").write_text("0\t-1\n")
     before = build_cell(own).key
     (tmp_path / "0-0").write_text("0\t1\n")
     assert build_cell(own).key != before

@@ -1,14 +1,18 @@
 import csv
 import json
+import re
+from dataclasses import replace
 
 import pytest
 
-from experiments import places, reproduce
+from experiments import logbook, places, reproduce, ui
 from experiments.records import Record, read_records
 from experiments.reporting.pages import Page, load_page, page_names
 from experiments.reporting.sections import Table, value
+from experiments.reporting.writing import write_html
 from experiments.results import Results
 from forensic_core import fanout
+from forensic_core.catalogue import CATALOGUE
 from forensic_core.errors import UserError
 
 AWKWARD = "=<b>&_|"
@@ -50,8 +54,33 @@ def test_finished_runs_are_reused_and_each_figure_leads_to_its_run(tables, brows
     page = browser.new_page()
     page.goto((tables / "index.html").as_uri())
     assert page.locator("td").first.inner_text() == AWKWARD
-    page.get_by_role("link", name=row["accuracy"]).click()
-    assert runs[0] in page.locator("tr:target").inner_text()
+    link = page.get_by_role("link", name=row["accuracy"]).get_attribute("href")
+    assert re.findall("[0-9a-f]{32}", link.replace("%22", '"')) == runs
+    assert page.locator("nav li").all_inner_texts() == ["Cheap", "Absent"]
+    assert "demonstration" in page.locator("p").first.inner_text()
+
+
+def test_a_result_that_was_not_run_here_links_to_its_record(tables, browser, tmp_path):
+    results = Results("quick")
+    missing = results.cell("+exp=pf_closed", "data=alexa74")
+    record = replace(missing, status="finished", metrics={"accuracy": 0.5}, run_id="elsewhere")
+    results, demo = Results("quick", [record]), Page("demo", "Demo", [], {"demo.absent": absent})
+    write_html([(demo, demo.fill(results))], results, ui.links(), tmp_path / "page.html")
+    page = browser.new_page()
+    page.goto((tmp_path / "page.html").as_uri())
+    page.get_by_role("link", name="50.0").click()
+    assert "elsewhere" in page.locator("tr:target").inner_text()
+
+
+def test_the_quick_profile_names_each_run_apart_and_has_no_note_on_absent_data():
+    results = Results("quick")
+    for page in map(load_page, page_names()):
+        sections = page.fill(results)
+        for text in [*page.introduction, *(note for s in sections for note in s.section.notes)]:
+            assert not set(re.findall(r"\w+", text)) & set(CATALOGUE), f"{page.name}: {text}"
+    names = {logbook.run_name(cell): cell for cell in results.cells.values()}
+    assert len(names) == len(results.cells)
+    assert all(name.startswith(cell.choices.get("model", "")) for name, cell in names.items())
 
 
 def test_a_sweep_on_a_cluster_equals_a_local_one(dask_cluster):
@@ -67,11 +96,13 @@ def test_a_sweep_on_a_cluster_equals_a_local_one(dask_cluster):
 
 
 @pytest.mark.parametrize("name", page_names())
-def test_every_page_is_drawn_from_its_recorded_results(name):
+def test_every_page_is_drawn_from_its_recorded_results(name, monkeypatch):
+    monkeypatch.delenv("TELLTRACE_DATA", raising=False)  # the catalogue has each set's digest
     recorded = read_records(places.RESULTS / "records" / f"{name}.jsonl")
     sections = load_page(name).fill(Results("full", recorded))
     asked = {record.key for filled in sections for record in filled.records}
-    assert {record.key for record in recorded} <= asked, "a method changed: record it again"
+    assert recorded, "the page has no record"
+    assert {record.key for record in recorded} == asked, f"record {name} again, under PROFILE=full"
     for filled in sections:
         if filled.table:
             assert {len(row) for row in filled.table.rows} <= {len(filled.table.columns)}

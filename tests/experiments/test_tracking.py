@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -11,6 +12,9 @@ from urllib.request import urlopen
 
 import pytest
 
+from experiments import logbook, reproduce
+from experiments.reporting.pages import Page
+from experiments.reporting.sections import Table, value
 from forensic_core import model_file
 from forensic_core.estimator import Classifier
 from forensic_core.tracking import Tracker
@@ -20,8 +24,7 @@ from forensic_core.tracking import Tracker
 def folder(tmp_path_factory):
     """Two runs and a failing one, started together on a store that does not exist yet."""
     folder = tmp_path_factory.mktemp("tracking")
-    (folder / "nothing").mkdir()
-    runs = {"pf": "model=pf", "lf": "model=lf", "broken": "data.path=nothing"}
+    runs = {"pf": "model=pf", "lf": "model=lf", "broken": "task.split=stale"}
     command = [sys.executable, "-m", "experiments.run", "+exp=pf_closed"]
     processes = [
         subprocess.Popen(
@@ -49,48 +52,84 @@ def test_runs_log_all_that_made_them_and_failures_are_marked(folder):
     assert [run.info.status for run in runs] == ["FINISHED", "FINISHED", "FAILED"]
     for run in runs[:2]:
         local = folder / run.data.params["model.name"]
-        assert json.loads((local / "metrics.json").read_text()) == run.data.metrics
-        assert run.data.params["seed"] == "0"
+        metrics = json.loads((local / "metrics.json").read_text())
+        assert run.data.metrics.items() <= metrics.items()
+        assert run.data.metrics.keys() >= {"accuracy", "accuracy_low", "macro_f1"}
+        assert len(run.data.metrics) <= logbook.MOST_CHARTS < len(metrics)
+        assert (run.data.params["seed"], run.data.params["experiment"]) == ("0", "pf_closed")
+        assert "None" not in run.data.params.values()
+        assert run.data.params.keys() & {"model.topics", "model.length"}, "as fitting chose them"
+        (used,) = client.get_run(run.info.run_id).inputs.dataset_inputs
+        assert used.dataset.name == "lab_shadowsocks"
         assert run.data.tags["code_version"] and run.data.tags["data_fingerprint"]
         artifacts = {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
         assert artifacts >= {"confusion.png", "model.safetensors"}
         assert len(model_file.load(local / "model.safetensors", Classifier).classes_) == 30
 
 
+def both(results):
+    runs = [results.cell("+exp=pf_closed", f"model={name}") for name in ("pf", "lf")]
+    return Table("Both", ["pf", "mean"], [[value(runs[0], "accuracy"), value(runs, "accuracy")]])
+
+
 @pytest.fixture
-def ui(folder):
+def results_page(folder, monkeypatch):
+    """Written before the UI has chosen its port."""
+    monkeypatch.setenv("TELLTRACE_RUNS", str(folder))
+    monkeypatch.setattr(reproduce, "page_names", lambda: ["demo"])
+    monkeypatch.setattr(
+        reproduce, "load_page", lambda _: Page("demo", "Demo", [], {"demo.b": both})
+    )
+    reproduce.reproduce(run=False)
+    return folder / "tables" / "quick" / "index.html"
+
+
+@pytest.fixture
+def ui(folder, results_page):
+    """The address that `make ui` prints."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     server = subprocess.Popen(
         [sys.executable, "-m", "experiments.ui", "--port", str(port)],
         env=os.environ | {"TELLTRACE_RUNS": str(folder)},
+        stderr=subprocess.PIPE,
+        text=True,
         start_new_session=True,
     )
     try:
+        printed = re.search(r"http\S+", server.stderr.readline())[0]
         for _ in range(600):
             try:
                 urlopen(f"http://127.0.0.1:{port}/health", timeout=60).close()
                 break
             except OSError:
                 time.sleep(0.2)
-        yield f"http://127.0.0.1:{port}"
+        yield printed
     finally:
         os.killpg(server.pid, signal.SIGKILL)
         server.wait()
 
 
-def test_runs_are_compared_in_the_ui_and_logged_to_a_server(folder, browser, ui):
-    _, runs = logged_runs(folder)
-    ids, experiment = [run.info.run_id for run in runs[:2]], runs[0].info.experiment_id
+def test_the_ui_lists_runs_takes_links_and_is_logged_to(folder, results_page, browser, ui):
+    server = ui.partition("/#")[0]
     page = browser.new_page()
-    page.route(lambda url: not url.startswith(ui), lambda route: route.abort())
-    page.goto(f'{ui}/#/compare-runs?runs={json.dumps(ids)}&experiments=["{experiment}"]')
-    for name in ("pf", "lf"):
-        page.get_by_text(f"closed_world lab_shadowsocks {name}").first.wait_for(timeout=90_000)
+    page.set_default_timeout(120_000)
+    page.route(lambda url: not url.startswith((server, "file:")), lambda route: route.abort())
 
-    remote = Tracker(folder / "unused", ui)
-    with remote.run("remote", {}, {"place": "server"}) as run:
+    def shows(*models):
+        for model in models:
+            page.get_by_text(f"{model} lab_shadowsocks pf_closed", exact=True).first.wait_for()
+
+    page.goto(ui)
+    shows("pf", "lf")
+    for column, models in enumerate([["pf"], ["pf", "lf"]]):
+        page.goto(results_page.as_uri())
+        page.locator("td a").nth(column).click()
+        shows(*models)
+
+    remote = Tracker(folder / "unused", server)
+    with remote.run("remote", {"place": "server"}) as run:
         run.log_folder(folder / "lf")
     assert "accuracy" in remote.read_json(remote.finished("place")["server"], "metrics.json")
     assert not (folder / "unused" / "mlflow.db").exists()
