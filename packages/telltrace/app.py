@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from forensic_core.errors import using_flags
-from telltrace import data, image, traffic
+from telltrace import data, demo, image, traffic
 
 
 class Root(TyperGroup):
@@ -34,6 +34,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(demo.demo)
 app.add_typer(image.app, name="image")
 app.add_typer(traffic.app, name="traffic")
 app.add_typer(data.app, name="data")
