@@ -1,0 +1,14 @@
+from . import catalogue as catalogue
+from . import evaluation as evaluation
+from . import model_file as model_file
+from . import progress as progress
+from . import training as training
+from .conformance import check_classifier as check_classifier
+from .errors import NotApplicable as NotApplicable
+from .errors import UserError as UserError
+from .estimator import Classifier as Classifier
+from .estimator import Method as Method
+from .predictions import UNMONITORED as UNMONITORED
+from .predictions import ClassTable as ClassTable
+from .predictions import Predictions as Predictions
+from .registry import Registry as Registry
