@@ -62,6 +62,40 @@ def test_plainness_and_borders_make_no_group(originals):
     assert not any(grouped([*flat, *boxed[1:], *grey, np.zeros((5, 900, 3), np.uint8)]))
 
 
+def framed(image):
+    return as_jpeg(np.pad(image[21:-21, 13:-13], ((21, 21), (13, 13), (0, 0)), constant_values=255))
+
+
+def round_cut(image):
+    return image * (np.hypot(*np.indices(image.shape[:2]) - 95.5) < 80)[..., None]
+
+
+def striped(image):
+    return added(image, signs((192, 3)))
+
+
+@pytest.mark.parametrize("treat", [framed, round_cut, striped])
+def test_photos_that_were_only_treated_alike_make_no_group(originals, treat):
+    assert not any(grouped(list(map(treat, originals))))
+
+
+def test_a_film_scanners_lattice_is_no_perturbation(originals):
+    lattice = np.tile(RNG.integers(-4, 5, (2, 2, 3)), (96, 96, 1))
+    assert not any(grouped([added(image, lattice) for image in originals]))
+
+
+def test_a_smooth_perturbation_is_found(originals):
+    waves = np.array(Image.fromarray(np.uint8(128 + signs((32, 32, 3)))).resize((192, 192)))
+    images = [as_jpeg(added(image, waves - 128.0)) for image in originals[:3]]
+    assert grouped(images) == [Group(1, ("perturbation",), 3)] * 3
+
+
+def test_one_photo_under_different_patches_is_one_source(originals):
+    patches = RNG.integers(256, size=(3, 40, 40, 3))
+    images = [pasted(originals[0], patch, 30 * at) for at, patch in enumerate(patches)]
+    assert grouped(images) == [Group(1, ("source",), 3)] * 3
+
+
 def test_sorting_finds_planted_pairs_at_a_cost_in_step_with_the_count(monkeypatch):
     compared = []
 

@@ -10,15 +10,22 @@ from typing import IO
 import numpy as np
 
 from attack_attribution.scanning.grouping.neighbours import agreement, alike_pairs
-from attack_attribution.scanning.grouping.sketches import FAINT_BITS, Signs, Sketch
+from attack_attribution.scanning.grouping.signs import SIGMAS, Signs
+from attack_attribution.scanning.grouping.sketches import Sketch
 
 #: What a match of each kind of sketch shows. Copies of one photo match in every kind, and images
 #: with one perturbation may match as patches, so a pair counts under the first that joins it.
-SHARED = {"source": "source", "fine": "perturbation", "patch": "patch", "faint": "perturbation"}
+SHARED = {
+    "source": "source",
+    "fine": "perturbation",
+    "patch": "patch",
+    "faint": "perturbation",
+    "broad": "perturbation",
+}
 _SHARES = sorted(set(SHARED.values()))
 #: How often each kind is sorted. A weaker match needs more tries.
 SORTS = {"source": 32, "fine": 64, "patch": 16}
-#: A faint match is too weak to be found by sorting. It is sought among so many images before.
+#: The other kinds match too weakly to be found by sorting. They are sought among so many images before.
 RECENT = 1000
 
 
@@ -60,17 +67,22 @@ class Groups:
 
 def find_groups(sketches: Iterable[tuple[int, Sketch]]) -> Groups:
     """Memory grows by some tens of bytes an image. The sketches wait in temporary files."""
-    keys, recent = array("Q"), _Recent()
+    keys = array("Q")
     with ExitStack() as stack:
-        shelves = {kind: _Shelf(stack.enter_context(TemporaryFile())) for kind in SORTS}
+        shelves: dict[str, _Shelf | _Recent] = {
+            kind: _Shelf(stack.enter_context(TemporaryFile()), SORTS[kind])
+            if kind in SORTS
+            else _Recent()
+            for kind in SHARED
+        }
         for image, (key, sketch) in enumerate(sketches):
             keys.append(key)
             for kind, signs in sketch._asdict().items():
                 if signs:
-                    shelves.get(kind, recent).add(image, signs)
+                    shelves[kind].add(image, signs)
         forest = _Forest(len(keys))
         for kind, shared in SHARED.items():
-            for pairs in shelves[kind].pairs(SORTS[kind]) if kind in shelves else recent.pairs():
+            for pairs in shelves[kind].pairs():
                 forest.join(pairs, shared)
     return Groups(np.asarray(keys), forest.roots(np.arange(len(keys))), forest.shares)
 
@@ -78,37 +90,41 @@ def find_groups(sketches: Iterable[tuple[int, Sketch]]) -> Groups:
 class _Shelf:
     """One kind of sketch of every image, kept on disk until all have come."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._images, self._thresholds = file, array("I"), array("f")
+    def __init__(self, file: IO[bytes], sorts: int) -> None:
+        self._file, self._sorts = file, sorts
+        self._images, self._thresholds = array("I"), array("f")
 
     def add(self, image: int, signs: Signs) -> None:
         self._file.write(signs.bits.tobytes())
         self._images.extend([image] * len(signs.bits))
         self._thresholds.extend([signs.threshold] * len(signs.bits))
 
-    def pairs(self, sorts: int) -> Iterator[np.ndarray]:
+    def pairs(self) -> Iterator[np.ndarray]:
         if self._images:
             self._file.flush()
             images = np.asarray(self._images)
             bits = np.asarray(np.memmap(self._file, np.uint64, "r")).reshape(len(images), -1)
-            for rows in alike_pairs(bits, np.asarray(self._thresholds), sorts):
+            for rows in alike_pairs(bits, np.asarray(self._thresholds), self._sorts):
                 yield images[rows]
 
 
 class _Recent:
-    """The faint sketches of the last images, against which each new one is matched."""
+    """One kind of sketch of the last images, against which each new one is matched."""
 
     def __init__(self) -> None:
-        self._bits = np.zeros((RECENT, FAINT_BITS // 64), np.uint64)
+        self._bits = np.empty(0, np.uint64)
         self._images, self._thresholds = np.zeros(RECENT, int), np.zeros(RECENT)
         self._count, self._found = 0, array("I")
 
     def add(self, image: int, signs: Signs) -> None:
+        if not self._count:
+            self._bits = np.zeros((RECENT, signs.bits.size), np.uint64)
         held = slice(self._count)
         least = np.maximum(self._thresholds[held], signs.threshold)
         margins = agreement(self._bits[held].T, signs.bits.T) - least
+        rows = np.argsort(-margins)[: np.sum(margins >= 0)]
         # A few matches are enough to join a group, however large.
-        for row in np.argsort(-margins)[: min(3, np.sum(margins >= 0))]:
+        for row in rows[_is_spread(self._bits[rows], signs.bits)][:3]:
             self._found.extend([self._images[row], image])
         row = self._count % RECENT
         self._bits[row], self._images[row], self._thresholds[row] = (
@@ -120,6 +136,15 @@ class _Recent:
 
     def pairs(self) -> list[np.ndarray]:
         return [np.asarray(self._found).reshape(-1, 2).T]
+
+
+def _is_spread(others: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    """Whether each of the `others` agrees all over the image, and not in a shared logo or outline.
+
+    Each word covers one square of the image.
+    """
+    squares = agreement(others[None], bits[None])
+    return squares.mean(axis=1) * bits.size**0.5 >= SIGMAS * squares.std(axis=1)
 
 
 class _Forest:
