@@ -4,6 +4,7 @@ import io
 import time
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -19,32 +20,36 @@ from forensic_core.training import device
 
 SIDE, PATCH, EPSILON, STEPS = 224, 48, 8, 24
 #: Of each kind there are so many groups, of so many images.
-GROUPS, MEMBERS = 4, 5
-KINDS = ("perturbation", "patch", "source")
+GROUPS, MEMBERS = 5, 8
+KINDS = ("epsilon 8", "epsilon 4", "patch", "source")
 
 
 def run() -> list[Comparison]:
     honest = reading.find_photos(catalogue.locate("imagenet"))
     others = reading.find_photos(catalogue.locate("bsds"))
-    fitted = [np.array(ImageOps.fit(Image.open(path), (SIDE, SIDE))) for path in others]
+    fitted = list(map(_fitted, others))
     planted = list(_planted(np.stack(fitted[:STEPS]), iter(fitted[STEPS:])))
     started = time.process_time()
     unrelated = [sketch(reading.read_pixels(path)) for path in honest]
     each = (time.process_time() - started) / len(honest)
+    alike = [sketch(_treated(_fitted(path), number)) for number, path in enumerate(honest[1::2])]
     scanner, sample = load_scanner(), honest[::40]
     scanner.scan(fitted[0])
     scanning = cpu_seconds(lambda: [scanner.scan(reading.read_pixels(path)) for path in sample])
 
     rows = []
-    for name, save in {"lossless": np.asarray, "as JPEG 75": _as_jpeg}.items():
-        sketches = [sketch(save(image)) for _, _, image in planted] + unrelated
+    for name, save, rest in [
+        ("lossless, among unrelated photos", np.asarray, unrelated),
+        ("JPEG 75, among photos treated alike", _as_jpeg, alike),
+    ]:
+        sketches = [sketch(save(image)) for _, _, image in planted] + rest
         started = time.process_time()
         groups = find_groups(enumerate(sketches))
         cost = each + (time.process_time() - started) / len(sketches)
         numbers = [group and group.number for group in map(groups.get, range(len(sketches)))]
         rows.append(
             Comparison(
-                f"Group {len(sketches)} photos, the attacked ones {name}: each",
+                f"Group {len(planted)} attacked images, {name}: each",
                 "Scanning it",
                 1000 * cost,
                 1000 * scanning / len(sample),
@@ -64,7 +69,7 @@ def _score(truths: list[tuple[str, int]], numbers: list[int | None]) -> str:
     unrelated = numbers[len(truths) :]
     found = ", ".join(f"{kind} {right[kind]}" for kind in KINDS)
     wrong = f"{sum(map(bool, unrelated))} of {len(unrelated)}"
-    return f"Rightly grouped, of {GROUPS * MEMBERS} each: {found}. Unrelated and grouped: {wrong}"
+    return f"Rightly grouped, of {GROUPS * MEMBERS} each: {found}. Others grouped: {wrong}"
 
 
 def _planted(
@@ -73,10 +78,12 @@ def _planted(
     rng = np.random.default_rng(0)
     for number, target in enumerate(rng.integers(1000, size=GROUPS).tolist()):
         change = _universal(training, target, EPSILON)
+        weaker = _universal(training, (target + 1) % 1000, EPSILON / 2)
         grey = np.full((1, PATCH, PATCH, 3), 128)
         patch, source = grey[0] + _universal(grey, target, 127), next(photos)
         for _ in range(MEMBERS):
-            yield "perturbation", number, _added(next(photos), change)
+            yield "epsilon 8", number, _added(next(photos), change)
+            yield "epsilon 4", number, _added(next(photos), weaker)
             top, left = rng.integers(SIDE - PATCH, size=2)
             patched = next(photos).copy()
             patched[top : top + PATCH, left : left + PATCH] = patch
@@ -95,6 +102,23 @@ def _universal(images: np.ndarray, target: int, bound: float) -> np.ndarray:
         change -= bound / 4 * slope[0].sign().permute(1, 2, 0).cpu().numpy()
         change = change.clip(-bound, bound)
     return change
+
+
+def _fitted(path: Path) -> np.ndarray:
+    return np.array(ImageOps.fit(Image.open(path).convert("RGB"), (SIDE, SIDE)))
+
+
+def _treated(image: np.ndarray, number: int) -> np.ndarray:
+    """In turn: between black bars, in a white frame as JPEG, cut round, and enlarged from 32 px."""
+    match number % 4:
+        case 0:
+            return np.pad(image[48:-48], ((48, 48), (0, 0), (0, 0)))
+        case 1:
+            margins = (20, 20), (20, 20), (0, 0)
+            return _as_jpeg(np.pad(image[20:-20, 20:-20], margins, constant_values=255))
+        case 2:
+            return image * (np.hypot(*np.indices((SIDE, SIDE)) - SIDE / 2) < 100)[..., None]
+    return np.array(Image.fromarray(image).resize((32, 32)).resize((SIDE, SIDE)))
 
 
 def _added(image: np.ndarray, change: np.ndarray) -> np.ndarray:
