@@ -84,6 +84,12 @@ def test_a_film_scanners_lattice_is_no_perturbation(originals):
     assert not any(grouped([added(image, lattice) for image in originals]))
 
 
+def test_a_dark_corner_on_a_plain_ground_is_no_source():
+    corner = np.add(*np.indices((64, 64)))[..., None] < 12
+    images = [np.where(corner, 20, [ground] * 3).astype(np.uint8) for ground in (150, 200, 255)]
+    assert not any(grouped(images))
+
+
 def test_a_smooth_perturbation_is_found(originals):
     waves = np.array(Image.fromarray(np.uint8(128 + signs((32, 32, 3)))).resize((192, 192)))
     images = [as_jpeg(added(image, waves - 128.0)) for image in originals[:3]]

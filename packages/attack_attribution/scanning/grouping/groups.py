@@ -25,7 +25,7 @@ SHARED = {
 _SHARES = sorted(set(SHARED.values()))
 #: How often each kind is sorted. A weaker match needs more tries.
 SORTS = {"source": 32, "fine": 64, "patch": 16}
-#: The other kinds match too weakly to be found by sorting. They are sought among so many images before.
+#: The other kinds are too faint to be found by sorting, and are sought so many images back.
 RECENT = 1000
 
 

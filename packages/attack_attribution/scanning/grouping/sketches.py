@@ -14,6 +14,7 @@ from attack_attribution.scanning.grouping.signs import Signs, signs_of
 SMALLEST, SMALLEST_FAINT, SMALLEST_PATCHED = 16, 96, 64
 SOURCE_BITS, PATCH_BITS = 256, 512
 SOURCE_AGREEMENT, PATCH_AGREEMENT = 0.62, 0.65
+FEWEST_SHAPED_CELLS = 20
 #: Patches are sought at this many spots, in an image reduced to at most so many pixels.
 SPOTS, PATCH_PIXELS = 8, 2**20
 #: Half the side of the square around a spot, and the least detail in each quarter of it.
@@ -54,9 +55,12 @@ def sketch(pixels: np.ndarray) -> Sketch:
 def _source(thumbnail: np.ndarray) -> Signs | None:
     """Waves over the whole picture outlast noise and shifts, and local slopes outlast a patch."""
     grey = thumbnail.astype(np.float32)
-    waves = fft.dctn(grey, norm="ortho")[1:17, 1:17].round()
-    slopes = grey[::2, ::2] - grey[1::2, ::2] - grey[::2, 1::2] + grey[1::2, 1::2]
-    return signs_of(np.reshape([waves, slopes], (2, SOURCE_BITS)), SOURCE_AGREEMENT, thumbnail)
+    slopes = np.diff(np.diff(grey, axis=0), axis=1)
+    strings, energy = [slopes[::2, ::2]], slopes**2
+    # The waves of one spot on a plain ground say only where the spot is.
+    if energy.sum() ** 2 > FEWEST_SHAPED_CELLS * np.sum(energy**2):
+        strings.append(fft.dctn(grey, norm="ortho")[1:17, 1:17].round())
+    return signs_of(np.reshape(strings, (-1, SOURCE_BITS)), SOURCE_AGREEMENT, thumbnail)
 
 
 def _patch(image: Image.Image) -> Signs | None:
