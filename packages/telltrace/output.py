@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from enum import StrEnum
 from pathlib import Path
+from textwrap import TextWrapper
 from typing import Annotated, Any, TextIO, cast
 
 import typer
@@ -16,6 +17,8 @@ from forensic_core.text import for_csv, for_terminal
 
 Row = Mapping[str, Any]
 TABLE_PAGE = 1000
+#: On a terminal, only a column wider than this is folded.
+FOLD_FROM = 24
 #: The columns that hold whole sentences.
 PROSE = ("reason", "error")
 
@@ -159,18 +162,37 @@ def _print_folded(columns: Sequence[str], rows: Sequence[Mapping[str, str]]) -> 
     from rich.console import Console
     from rich.table import Column, Table
 
+    console = Console(markup=False, emoji=False, highlight=False)
     notes: dict[str, str] = {}
 
     def shown(name: str, text: str) -> str:
         return notes.setdefault(text, f"[{len(notes) + 1}]") if text and name in PROSE else text
 
-    table = Table(*(Column(name, overflow="fold") for name in columns), box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*(shown(name, row[name]) for name in columns))
-    console = Console(markup=False, emoji=False, highlight=False)
+    cells = [[shown(name, row[name]) for name in columns] for row in rows]
+    widths = [max(map(len, column)) for column in zip(columns, *cells, strict=True)]
+    if sum(min(width, FOLD_FROM) + 2 for width in widths) - 2 > console.width:
+        _print_stacked(columns, rows, console.width)
+        return
+    headings = (
+        Column(name, overflow="fold", no_wrap=width <= FOLD_FROM)
+        for name, width in zip(columns, widths, strict=True)
+    )
+    table = Table(*headings, box=None, pad_edge=False)
+    for row in cells:
+        table.add_row(*row)
     console.print(table)
     for text, mark in notes.items():
         console.print(mark, text)
+
+
+def _print_stacked(columns: Sequence[str], rows: Sequence[Mapping[str, str]], width: int) -> None:
+    """Where columns would cut words apart: a row's first cell, and the others named below it."""
+    first, *others = columns
+    wrapper = TextWrapper(width, "  ", "  ", break_on_hyphens=False)
+    for row in rows:
+        # A line never breaks at a no-break space, which keeps a name with its value.
+        named = (f"{name}:\xa0{row[name]}" for name in others if row[name])
+        print(row[first], wrapper.fill("  ".join(named)).replace("\xa0", " "), sep="\n")
 
 
 def _table_cell(value: Any) -> str:

@@ -36,3 +36,17 @@ def test_a_long_table_is_printed_as_it_comes(capsys):
     with pytest.raises(KeyboardInterrupt):
         output.print_rows(rows(), output.Format.table, ["path", "unused", "score"])
     assert capsys.readouterr().out == "a     0.5\n"
+
+
+@pytest.mark.parametrize(("width", "lines"), [(40, 4), (70, 4), (200, 3)])
+def test_a_terminal_of_any_width_keeps_values_whole(capsys, monkeypatch, width, lines):
+    monkeypatch.setenv("COLUMNS", str(width))
+    monkeypatch.setenv("TTY_COMPATIBLE", "0")  # no bold type
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    row = {"path": "folder/" * 5, "verdict": "inconclusive", "probability": 0.125}
+    row |= {"victim": "resnet50", "reason": "It is small."}
+    output.print_rows([row], output.Format.table, list(row))
+    printed = capsys.readouterr().out
+    assert all(word in printed for word in ("inconclusive", "probability", "It is small."))
+    assert max(map(len, printed.splitlines())) <= width
+    assert printed.count("\n") == lines

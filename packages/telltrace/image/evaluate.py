@@ -54,7 +54,7 @@ def evaluate(
 
 def _print_tables(result: "Evaluation") -> None:
     curve = result.curve
-    points = (curve.fpr.searchsorted(rate + 1e-9) - 1 for rate in SHOWN_RATES)
+    points = (abs(curve.fpr - rate).argmin() for rate in SHOWN_RATES)
     verdicts = ("adversarial", "inconclusive", "clean")
     tables = [
         [
