@@ -7,26 +7,34 @@ percentages, with 95 % intervals, from one run with seed 0.
 from experiments.records import Record
 from experiments.reporting.sections import Entry, Table, value
 from experiments.results import Results
-from traffic_fingerprinting.datasets.loading import LAB_SETS
+from traffic_fingerprinting.datasets import LAB_SETS
 
 PADDING = ("defense=padding", "defense.probability=0.9")
-# Setting, overrides, metric, our target, and what was published on the same data.
-TARGETS = [
-    ("alexa74", ["data=alexa74"], "accuracy", "99.5", ""),
-    ("alexa74, one training visit", ["data=alexa74", "task.visits=1"], "accuracy", "95", ""),
-    ("alexa200", ["data=alexa200"], "accuracy", "99.5", "99.31 (PHMM)"),
-    ("alexa200, 90 % padded, retrained", ["data=alexa200", *PADDING], "accuracy", "85", ""),
-    ("alexa23", ["data=alexa23"], "accuracy", "94", "81.31 (PHMM)"),
-    ("ssh79", ["data=ssh79"], "accuracy", "95", ""),
-    ("https25", ["data=https25"], "accuracy", "90", ""),
-    ("wang14", ["data=wang14"], "accuracy", "95", "91 (kNN, k-FP)"),
-    ("doh750, ten folds, macro F1", ["data=doh750", "task.split=folds"], "macro_f1", "92", "89.4"),
+# Setting, overrides, metric, and what was published on the same data.
+CLOSED = [
+    ("alexa74", ["data=alexa74"], "accuracy", ""),
+    ("alexa74, one training visit", ["data=alexa74", "task.visits=1"], "accuracy", ""),
+    ("alexa200", ["data=alexa200"], "accuracy", "99.31 (PHMM)"),
+    ("alexa200, 90 % padded, retrained", ["data=alexa200", *PADDING], "accuracy", ""),
+    ("alexa23", ["data=alexa23"], "accuracy", "81.31 (PHMM)"),
+    ("ssh79", ["data=ssh79"], "accuracy", ""),
+    ("https25", ["data=https25"], "accuracy", ""),
+    ("wang14", ["data=wang14"], "accuracy", "91 (kNN, k-FP)"),
+    ("doh750, ten folds, macro F1", ["data=doh750", "task.split=folds"], "macro_f1", "89.4"),
 ]
-OPEN_TARGETS = [
-    ("alexa200, sites held out", ["data=alexa200"], 0.01, "97"),
+OPEN = [
+    ("alexa200, sites held out", ["data=alexa200"], 0.01),
     # Its third of the unmonitored traces is enough for a threshold, so one more fit will do.
-    ("wang14", ["data=wang14", "task.calibration_rounds=1"], 0.005, "90"),
+    ("wang14", ["data=wang14", "task.calibration_rounds=1"], 0.005),
 ]
+OPEN_NOTES = [
+    "Published on wang14: 88 at an FPR of 0.5 (k-FP).",
+    "In alexa200, unmonitored test site 199 is the same page as monitored site 21: ten of their "
+    "traces are exact copies. Its visits are 2 % of the unmonitored ones, so no threshold that "
+    "finds site 21 gets below that FPR. They tie for the highest score, which leaves the curve no "
+    "true positive at 1 %.",
+]
+DOH_SETS = {"doh750": "None", "doh_padded": "EDNS0 padding", "doh_tor": "Tor"}
 
 
 def _count(record: Record, metric: str = "n") -> Entry:
@@ -37,22 +45,14 @@ def closed_world(results: Results) -> Table | None:
     if results.profile == "quick":
         return None
     rows: list[list[Entry | str]] = []
-    for setting, overrides, metric, target, published in TARGETS:
+    for setting, overrides, metric, published in CLOSED:
         record = results.cell("+exp=ngram_closed", *overrides)
         calibration = value(record, "calibration_error")
-        rows.append(
-            [
-                setting,
-                value(record, metric, digits=2),
-                target,
-                published,
-                calibration,
-                _count(record),
-            ]
-        )
+        score = value(record, metric, digits=2)
+        rows.append([setting, score, published, calibration, _count(record)])
     return Table(
         "Closed world",
-        ["Data", "ngram", "Target", "Published", "Calibration error", "Test traces"],
+        ["Data", "ngram", "Published", "Calibration error", "Test traces"],
         rows,
         [
             "Accuracy, except on doh750, where 700 sites' 60 earliest visits are cross-validated. "
@@ -85,33 +85,30 @@ def against_baselines(results: Results) -> Table:
         "Against the best baseline",
         ["Data", "ngram", "Best baseline", "Lead in points", "Baselines compared", "Test traces"],
         rows,
-        ["All attacks share each set's split. Here doh750 has 200 sites and 17 training visits."],
+        [
+            "All attacks share each set's split.",
+            *(["doh750 has 200 sites and 17 training visits."] * ("doh750" in profile["sets"])),
+        ],
     )
 
 
 def open_world(results: Results) -> Table:
-    lab = [("lab_shadowsocks", ["data=lab_shadowsocks"], 0.01, "")]
+    lab = [("lab_shadowsocks", ["data=lab_shadowsocks"], 0.01)]
     rows: list[list[Entry | str]] = []
-    for setting, overrides, fpr, target in lab if results.profile == "quick" else OPEN_TARGETS:
+    for setting, overrides, fpr in lab if results.profile == "quick" else OPEN:
         record = results.cell("+exp=ngram_open", *overrides)
         rates = [value(record, f"calibrated_{fpr}_{name}", digits=2) for name in ("tpr", "fpr")]
         sizes = f"{_count(record, 'tpr_n')} / {_count(record, 'fpr_n')}"
-        rows.append(
-            [setting, f"{100 * fpr:g}", *rates, value(record, f"curve_{fpr}_tpr"), target, sizes]
-        )
+        rows.append([setting, f"{100 * fpr:g}", *rates, value(record, f"curve_{fpr}_tpr"), sizes])
     return Table(
         "Open world",
-        ["Data", "FPR sought", "TPR", "FPR", "TPR on the curve", "Target TPR", "Monitored / not"],
+        ["Data", "FPR sought", "TPR", "FPR", "TPR on the curve", "Monitored / not"],
         rows,
         [
             "The threshold is chosen on unmonitored training sites that were left out of a fit. "
             "The curve's figure is the best TPR at the FPR sought on the test traces, which no "
-            "attacker could choose. A true positive names the right site. Published on wang14: "
-            "88 at an FPR of 0.5 (k-FP).",
-            "In alexa200, unmonitored test site 199 is the same page as monitored site 21: ten of "
-            "their traces are exact copies. Its visits are 2 % of the unmonitored ones, so no "
-            "threshold that finds site 21 gets below that FPR. They tie for the highest score, "
-            "which leaves the curve no true positive at 1 %.",
+            "attacker could choose. A true positive names the right site.",
+            *([] if results.profile == "quick" else OPEN_NOTES),
         ],
     )
 
@@ -135,4 +132,25 @@ def staleness(results: Results) -> Table | None:
     )
 
 
-SECTIONS = [closed_world, against_baselines, open_world, staleness]
+def real_defenses(results: Results) -> Table | None:
+    if results.profile == "quick":
+        return None
+    rows: list[list[Entry | str]] = []
+    for data, defense in DOH_SETS.items():
+        ours = results.cell("+exp=ngram_closed", f"data={data}")
+        kfp = results.cell("+exp=pf_closed", f"data={data}", "model=kfp")
+        rates = [value(record, "accuracy") for record in (ours, kfp)]
+        rows.append([data, defense, *rates, _count(ours, "classes"), _count(ours)])
+    return Table(
+        "Really defended DNS over HTTPS",
+        ["Data", "Defense", "ngram", "k-FP", "Sites", "Test traces"],
+        rows,
+        [
+            "These were recorded with the defense on. Each attack trains on a site's 17 earliest "
+            "visits and is tested on up to 14 more. doh750 was recorded on a Raspberry Pi and the "
+            "others on a desktop, so the defense is not all that differs."
+        ],
+    )
+
+
+SECTIONS = [closed_world, against_baselines, open_world, staleness, real_defenses]

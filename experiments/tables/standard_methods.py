@@ -5,6 +5,7 @@ traffic. Figures are percentages, with 95 % intervals, from one run with seed 0.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from experiments.reporting.sections import Entry, Table, value
 from experiments.results import Results
@@ -19,20 +20,18 @@ WANG14_LIMITS = {
     "tiktok": ["length=2500", "epochs=10", "batch_size=32"],
     "rf": ["slots=900", "epochs=10", "batch_size=32"],
 }
-_ALEXA23_NOTE = "alexa23 holds the first 300 packets of each load, and its overheads are for those."
-_NETWORKS_NOTE = "The two networks take minutes a cell, and meet wtfpad in the first table only."
+_NETWORKS_NOTE = "The two networks are slow to train, and meet wtfpad in the paper profile only."
 
 
-def _left_out(results: Results, data: str, defense: str, attack: str) -> bool:
-    slow = defense == "wtfpad" and attack in ("tiktok", "rf")
-    return slow and data != "alexa23" and results.profile == "full"
+def _left_out(results: Results, defense: str, attack: str) -> bool:
+    return results.profile == "full" and defense == "wtfpad" and attack in ("tiktok", "rf")
 
 
 def _grid(results: Results, data: str, attacks: Sequence[str] = ATTACKS) -> Table:
     rows: list[list[Entry | str]] = []
     for defense in DEFENSES:
         overrides = "+exp=standard_defenses", f"data={data}", f"defense={defense}"
-        run = [each for each in attacks if not _left_out(results, data, defense, each)]
+        run = [each for each in attacks if not _left_out(results, defense, each)]
         records = [results.cell(*overrides, f"model={attack}") for attack in run]
         costs = [value(records[0], f"{kind}_overhead", digits=0) for kind in ("bandwidth", "time")]
         start: Sequence[Entry | str] = (
@@ -46,10 +45,9 @@ def _grid(results: Results, data: str, attacks: Sequence[str] = ATTACKS) -> Tabl
         ["Defense", "Extra bytes", "Extra time", *attacks],
         rows,
         [
-            f"Test traces: {tested}. Sites: {sites}. Extra bytes include padding every packet to "
-            "the defense's one size.",
-            *([_ALEXA23_NOTE] if data == "alexa23" else []),
-            *([_NETWORKS_NOTE] if _left_out(results, data, "wtfpad", attacks[-1]) else []),
+            f"There are {tested} test traces of {sites} sites. Extra bytes include padding every "
+            "packet to the defense's one size.",
+            *([_NETWORKS_NOTE] if _left_out(results, "wtfpad", attacks[-1]) else []),
         ],
     )
 
@@ -59,7 +57,16 @@ def lab(results: Results) -> Table | None:
 
 
 def alexa23(results: Results) -> Table | None:
-    return None if results.profile == "quick" else _grid(results, "alexa23")
+    if results.profile == "quick":
+        return None
+    blind = results.cell("+exp=ngram_closed", "data=alexa23", "model=cumul_directions")
+    notes = [
+        "alexa23 holds the first 300 packets of each load, and its overheads are for those.",
+        "Some defenses seem to help cumul, because the sizes that they hide only distract it. "
+        f"With no defense, it scores {value(blind, 'accuracy')} from directions alone.",
+    ]
+    table = _grid(results, "alexa23")
+    return replace(table, notes=[*table.notes, *notes])
 
 
 def ssh79(results: Results) -> Table | None:
