@@ -25,6 +25,7 @@ from traffic_fingerprinting.audit.recordings import Recording
 from traffic_fingerprinting.audit.scenarios import Result, Scenario, Skipped, run_scenario
 from traffic_fingerprinting.audit.shortcuts import Shortcut
 from traffic_fingerprinting.datasets.copies import without_copies
+from traffic_fingerprinting.datasets.loading import single_visits
 from traffic_fingerprinting.defenses import Spec, Variant, as_cells_if_uniform, simulate, variants
 from traffic_fingerprinting.traces import TraceSet
 
@@ -111,7 +112,8 @@ def audit(
     if budget is not None and not 0 <= budget < math.inf:
         raise UserError(f"{parameter('budget')} must be 0% or more.")
     attacks = [attack] if isinstance(attack, Attack) else attack or scenarios.quick_attacks(seed)
-    whole = Plan.of(monitored(traces), seed)
+    visits = single_visits(traces)
+    whole = Plan.of(monitored(visits), seed)
     recordings = [Recording.of(*each, whole.traces, seed) for each in (defended or {}).items()]
     plan = whole.sample(max_traces, seed, [each.plan.traces.labels for each in recordings])
     if defenses is not None:
@@ -124,7 +126,7 @@ def audit(
         size = abs(plan.traces.sizes[0])
         progress.note(f"Every packet has {size:,} bytes, so each counts as one cell.")
     by_site = shortcuts.site_shortcuts(seen)
-    visits = without_copies(traces.without_empty())
+    visits = without_copies(visits)
     by_collection = shortcuts.collection_shortcuts(as_cells_if_uniform(visits), seed)
     fair = not any(each.flagged for each in by_collection)
     world = World(base_rate, unmonitored_sample(visits, max_traces // 2, seed) if fair else None)

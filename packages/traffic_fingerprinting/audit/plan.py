@@ -11,6 +11,7 @@ from forensic_core.errors import UserError
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.datasets import splitting
 from traffic_fingerprinting.datasets.copies import without_copies
+from traffic_fingerprinting.datasets.loading import single_visits
 from traffic_fingerprinting.traces import TraceSet
 
 FOLDS = 3
@@ -113,10 +114,6 @@ class Plan:
 
 
 def monitored(traces: TraceSet) -> TraceSet:
-    """The traces of named sites that hold packets."""
-    if len(unlabelled := traces.names[traces.labels == ""]):
-        raise UserError(
-            f"The site of {unlabelled[0]} is unknown. Use one folder for each site, "
-            "or name files <site>-<visit>."
-        )
-    return traces.take((traces.lengths > 0) & (traces.labels != UNMONITORED))
+    """The single visits to named sites."""
+    visits = single_visits(traces)
+    return visits.take(visits.labels != UNMONITORED)

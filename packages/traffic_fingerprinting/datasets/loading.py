@@ -47,6 +47,15 @@ def visits(source: Source, reader: CaptureReader | None = None) -> TraceSet:
 
 def usable(traces: TraceSet) -> TraceSet:
     """What can be learned from: each recording of one visit to a known site, once."""
+    traces = single_visits(traces)
+    if (copied := copies(traces)).any():
+        _note_left_out(traces, traces.names[copied].tolist(), "are exact copies of others")
+        traces = traces.take(~copied)
+    return traces
+
+
+def single_visits(traces: TraceSet) -> TraceSet:
+    """The traces that hold one load. One whose site is unknown is refused."""
     traces = traces.without_empty()
     if (several := (traces.labels == "") & (traces.tabs != "").any(axis=1)).any():
         if several.all():
@@ -58,9 +67,6 @@ def usable(traces: TraceSet) -> TraceSet:
             f"The site of {unlabelled[0]} is unknown. Use one folder for each site, "
             "or name files <site>-<visit>."
         )
-    if (copied := copies(traces)).any():
-        _note_left_out(traces, traces.names[copied].tolist(), "are exact copies of others")
-        traces = traces.take(~copied)
     return traces
 
 
