@@ -24,7 +24,8 @@ from forensic_core.tracking import Tracker
 def folder(tmp_path_factory):
     """Two runs and a failing one, started together on a store that does not exist yet."""
     folder = tmp_path_factory.mktemp("tracking")
-    runs = {"pf": "model=pf", "lf": "model=lf", "broken": "task.split=stale"}
+    (folder / "no-traces").mkdir()
+    runs = {"pf": "model=pf", "lf": "model=lf", "broken": "data.path=no-traces"}
     command = [sys.executable, "-m", "experiments.run", "+exp=pf_closed"]
     processes = [
         subprocess.Popen(
