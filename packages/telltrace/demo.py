@@ -11,6 +11,11 @@ import typer
 TOUR = """\
 Wrote the examples to {folder}:
 
+  suspects/   three photos, each clean and attacked:
+                cat        FGSM of epsilon 4 on ResNet50, also enlarged to twice its size
+                coffee     10 steps of PGD of epsilon 8 on ResNet50
+                astronaut  FGSM of epsilon 8 on VGG16, then saved as a JPEG of quality 75
+              The scanner has trained on these photos, so they show its use, not its accuracy.
   sites/      ten web pages, each loaded about twenty times through TLS in Telltrace's lab
   visit.txt   one more load of the first of those pages
   other.txt   a load of a page that is not among them
@@ -18,6 +23,7 @@ Wrote the examples to {folder}:
 Try these:
 
   cd {quoted}
+  telltrace image scan suspects --report scan.html
   telltrace traffic train sites -o sites.model
   telltrace traffic identify sites.model visit.txt other.txt
   telltrace traffic audit sites --report audit.html
@@ -28,6 +34,7 @@ def demo(
     folder: Annotated[Path, typer.Argument(help="Where to write them. It is made if need be.")],
 ) -> None:
     """Write example images and page loads, and print commands to try. Downloads nothing."""
+    from attack_attribution import demo as images
     from forensic_core.errors import UserError
     from forensic_core.text import for_terminal
     from traffic_fingerprinting import demo as traffic
@@ -36,6 +43,7 @@ def demo(
         raise UserError(f"{folder} is a file. Name a folder, such as demo.")
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".partial-", dir=folder) as draft:
+        images.write(Path(draft, "suspects"))
         traffic.write(Path(draft))
         _move_in(Path(draft), folder)
     shown = for_terminal(str(folder))
