@@ -4,6 +4,7 @@ import functools
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,8 +17,11 @@ from attack_attribution.scanning.pictures import draw
 from attack_attribution.scanning.scanner import FPR, SHIPPED, Scanner
 from attack_attribution.scanning.verdict import Verdict
 from forensic_core import progress
-from forensic_core.errors import UserError
+from forensic_core.errors import UserError, parameter
 from forensic_core.files import AnyPath, Skipped, as_paths
+
+if TYPE_CHECKING:
+    from attack_attribution.investigation.investigator import Investigator
 
 #: Small images go to the scanner together, up to so many values.
 BATCH_VALUES = 2**21
@@ -54,6 +58,8 @@ def scan_files(
     model: AnyPath | None = None,
     *,
     fpr: float = FPR,
+    classifier: str | None = None,
+    clean: AnyPath | None = None,
     group: bool = True,
     pictures: bool | Collection[str] = False,
     skipped: Skipped | None = None,
@@ -65,6 +71,9 @@ def scan_files(
     Settings:
         model: A detector's file, in place of the shipped one.
         fpr: The share of honest images that may be called adversarial.
+        classifier: The network that the images were sent to, by any name that `victims` knows.
+            Its answers are evidence too, and each finding gains a `testimony`.
+        clean: Honest images, which show how that classifier usually answers.
         group: Whether to find the images that belong together. That reads all of them once before
             the first finding.
         pictures: Whether to draw what a report shows, or the verdicts to draw it for. That
@@ -73,7 +82,16 @@ def scan_files(
     """
     scanner.check_fpr(fpr)
     load_scanner(model)  # a bad model is one error, and not one for each file
-    examiner = _Examiner(Path(model).absolute() if model else None, fpr)
+    investigator = None
+    if classifier is not None:
+        from attack_attribution.investigation.opening import open_investigation  # imports torch
+
+        investigator = open_investigation(load_scanner(model), classifier, clean)
+    elif clean is not None:
+        raise UserError(
+            f"{parameter('clean')} calibrates a classifier. Give {parameter('classifier')} too."
+        )
+    examiner = _Examiner(Path(model).absolute() if model else None, fpr, investigator)
     return _scan_files(as_paths(paths), examiner, group, pictures, skipped or Skipped())
 
 
@@ -83,11 +101,14 @@ class _Examiner:
 
     model: Path | None
     fpr: float
+    investigator: "Investigator | None"
     #: The verdicts, and the keys of images, that get pictures.
     pictured: frozenset[str | int] = frozenset()
 
     def __call__(self, parts: list[Part]) -> list[Finding]:
         images = (image for part in parts for image in part.images())
+        if self.investigator:
+            return [self._investigate(self.investigator, *image) for image in images]
         batches = jobs.batched(images, lambda image: np.size(image[1]) / BATCH_VALUES)
         return [finding for batch in batches for finding in self._examine(batch)]
 
@@ -97,10 +118,27 @@ class _Examiner:
         for origin, pixels in batch:
             if isinstance(pixels, UserError):
                 yield Finding(origin, error=str(pixels))
-                continue
-            verdict, heat = next(results)
-            wanted = self.pictured and self.pictured & {verdict.verdict, origin.key}
-            yield Finding(origin, verdict, pictures=draw(pixels, heat) if wanted else None)
+            else:
+                yield self._finding(origin, pixels, *next(results))
+
+    def _investigate(
+        self, investigator: "Investigator", origin: Origin, pixels: np.ndarray | UserError
+    ) -> Finding:
+        if isinstance(pixels, UserError):
+            return Finding(origin, error=str(pixels))
+        try:
+            verdict, heat, testimony = investigator.examine(
+                load_scanner(self.model), pixels, self.fpr
+            )
+        except UserError as error:
+            return Finding(origin, error=str(error))
+        return replace(self._finding(origin, pixels, verdict, heat), testimony=testimony)
+
+    def _finding(
+        self, origin: Origin, pixels: np.ndarray, verdict: Verdict, heat: np.ndarray | None
+    ) -> Finding:
+        wanted = self.pictured and self.pictured & {verdict.verdict, origin.key}
+        return Finding(origin, verdict, pictures=draw(pixels, heat) if wanted else None)
 
 
 def _scan_files(

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from attack_attribution.images.reading import Origin
+from attack_attribution.investigation.testimony import Testimony
 from attack_attribution.scanning.grouping import Group
 from attack_attribution.scanning.pictures import Pictures
 from attack_attribution.scanning.verdict import Verdict
@@ -19,6 +20,8 @@ class Finding:
     error: str | None = None
     pictures: Pictures | None = None
     group: Group | None = None
+    #: Only from a scan with a classifier.
+    testimony: Testimony | None = None
 
     @property
     def path(self) -> Path:
@@ -41,6 +44,7 @@ class Finding:
         return {
             "path": self.origin.path,
             **vars(self.verdict),
+            **(vars(self.testimony) if self.testimony else {}),
             "group": self.group and self.group.number,
             "shares": self.group and list(self.group.shares),
             "sha256": self.origin.sha256,

@@ -49,8 +49,10 @@ class Report:
                 members = self._groups.setdefault(group, [])
                 members += [finding] * (len(members) < PICTURED_MEMBERS)
 
-    def write(self, fpr: float = FPR, model: AnyPath | None = None) -> None:
-        """`fpr` and `model` are those of the scan, which the page states."""
+    def write(
+        self, fpr: float = FPR, model: AnyPath | None = None, classifier: str | None = None
+    ) -> None:
+        """The arguments are those of the scan, which the page states."""
         page = html.render_page(
             __package__,
             "report.html",
@@ -62,6 +64,7 @@ class Report:
             group_count=self._group_count,
             fpr=fpr,
             model=model,
+            classifier=classifier,
             gain=pictures.RESIDUAL_GAIN,
             heat_scale=pictures.HEAT_SCALE,
         )

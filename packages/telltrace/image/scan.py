@@ -16,6 +16,10 @@ CSV_COLUMNS = [
     *("path", "verdict", "probability", *ATTRIBUTION, "intervals", "reason"),
     *("limit", "group", "shares", "sha256", "member_sha256"),
 ]
+CLASSES = ["prediction", "restored_prediction", "target"]
+#: What a classifier adds to a table, and to CSV.
+TABLE_ANSWERS = ["prediction", "restored", "evidence", "own_network"]
+CSV_ANSWERS = [*CLASSES, *(f"{name}_name" for name in CLASSES), "evidence", "own_network"]
 #: The exit statuses. 2 is a mistake on the command line.
 UNREADABLE, ADVERSARIAL = 1, 3
 #: Fewer rows than this need no summary.
@@ -33,6 +37,22 @@ def scan(
     ],
     model: Model = None,
     fpr: Fpr = 0.01,
+    classifier: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The network that the images were sent to: resnet18, resnet50, vgg16, vit, a timm "
+            "name or module:function. Its answers are evidence too, and true classes are restored.",
+        ),
+    ] = None,
+    clean: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            exists=True,
+            help="20 or more honest images, to calibrate for that classifier.",
+        ),
+    ] = None,
     format: FormatOption = Format.table,
     report: Annotated[
         Path | None,
@@ -61,7 +81,16 @@ def scan(
 
     page = Report(report, paths) if report else None
     pictures, skipped = (page.pictures, page.skipped) if page else (False, None)
-    findings = scan_files(paths, model, fpr=fpr, group=group, pictures=pictures, skipped=skipped)
+    findings = scan_files(
+        paths,
+        model,
+        fpr=fpr,
+        classifier=classifier,
+        clean=clean,
+        group=group,
+        pictures=pictures,
+        skipped=skipped,
+    )
     counts: Counter[str] = Counter()
 
     def rows() -> Iterator[Row]:
@@ -72,14 +101,31 @@ def scan(
             yield finding.as_row()
 
     with outliving_pipe(report or check), fanout.cluster(cluster):
-        print_rows(rows(), format, TABLE_COLUMNS if format is Format.table else CSV_COLUMNS)
+        print_rows(rows(), format, _columns(format, classifier), _with_named_classes)
         if counts.total() > SCREENFUL:
             said = ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(counts.items()))
             progress.note(f"Of {counts.total():,} rows: {said}.")
         if page:
-            page.write(fpr, model)
+            page.write(fpr, model, classifier)
             progress.note(f"Wrote {report}.")
     if check and counts["adversarial"]:
         raise typer.Exit(ADVERSARIAL)
     if counts["error"]:
         raise typer.Exit(UNREADABLE)
+
+
+def _columns(format: Format, classifier: str | None) -> list[str]:
+    if format is not Format.table:
+        return CSV_COLUMNS + CSV_ANSWERS if classifier else CSV_COLUMNS
+    if not classifier:
+        return TABLE_COLUMNS
+    # The answers leave no room on a line for the attack's finer parameters.
+    return ["path", "verdict", *TABLE_ANSWERS, "attack", "epsilon", "limit", "group", "reason"]
+
+
+def _with_named_classes(row: Row) -> Row:
+    if "prediction" not in row:
+        return row
+    said, restored = (f"{row[name]} {row[f'{name}_name'] or ''}".strip() for name in CLASSES[:2])
+    evidence = ", ".join(row["evidence"])
+    return {**row, "prediction": said, "restored": evidence and restored, "evidence": evidence}
