@@ -22,6 +22,9 @@ def record(
     unmonitored: Annotated[
         int, typer.Option(min=0, help="Other pages to visit once, through the first tunnel.")
     ] = 0,
+    two_tabs: Annotated[
+        int, typer.Option(min=0, max=1000, help="Visits that load two of the sites at once.")
+    ] = 0,
     seed: Annotated[int, typer.Option(help="Fixes the pages, their order and the conditions.")] = 0,
 ) -> None:
     """Record Chromium loading pages through real tunnels, in a lab with no route out.
@@ -39,6 +42,7 @@ def record(
         sites=sites,
         visits=visits,
         unmonitored=unmonitored,
+        two_tabs=two_tabs,
         seed=seed,
     )
     typer.echo(f"Recorded {count} new visits. To learn them, train on {output / tunnels[0]}")

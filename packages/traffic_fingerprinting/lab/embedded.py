@@ -4,6 +4,7 @@
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,21 +12,30 @@ import numpy as np
 from forensic_core.errors import require_version, unknown
 from forensic_core.files import atomic
 from traffic_fingerprinting.capture.reading import CaptureReader
+from traffic_fingerprinting.lab import plan
 from traffic_fingerprinting.lab.programs import TUNNELS
 from traffic_fingerprinting.traces import Trace, TraceSet
 
 VERSION = 1
+TWO_TABS = ("shadowsocks", "tls")  # the tunnels through which two tabs were recorded
 
 
-def path(tunnel: str) -> Path:
+def path(tunnel: str, kind: str = "") -> Path:
     if tunnel not in TUNNELS:
         raise unknown("tunnel", tunnel, TUNNELS)
-    return Path(__file__).parent / "traces" / f"{tunnel}.npz"
+    return Path(__file__).parent / "traces" / f"{tunnel}{kind}.npz"
 
 
 def load(tunnel: str) -> TraceSet:
     """Payload sizes and times, with each page's visits in the order of their recording."""
     return unpack(path(tunnel))
+
+
+def load_two_tabs(tunnel: str) -> TraceSet:
+    """Real loads of two pages at once, with both pages as `tabs`."""
+    traces = unpack(path(tunnel, f"-{plan.TWO_TABS}"))
+    tabs = np.array([label.split("+") for label in traces.labels.tolist()])
+    return replace(traces.labelled([""] * len(traces)), tabs=tabs)
 
 
 def unpack(source: Path) -> TraceSet:
@@ -54,3 +64,6 @@ def pack(traces: TraceSet, target: Path) -> None:
 if __name__ == "__main__":
     for name in TUNNELS:
         pack(CaptureReader().load(Path(sys.argv[1]) / name), path(name))
+    for name in TWO_TABS:
+        tabs = CaptureReader().load(Path(sys.argv[1]) / plan.TWO_TABS / name)
+        pack(tabs, path(name, f"-{plan.TWO_TABS}"))

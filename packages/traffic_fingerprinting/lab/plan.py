@@ -15,6 +15,8 @@ from forensic_core.predictions import UNMONITORED
 
 USUAL_SITES = 30
 FRESH_SHARE = 0.25
+TWO_TABS = "two-tabs"
+LATEST_TAB = 4  # round trips after the first, which is about as long as the shortest load takes
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Visit:
     tunnel: str
     page: str  # relative to the folder of pages
     capture: str  # relative to the output folder
+    second_page: str | None = None  # opened in another tab
+    lag: float = 0.0  # round trips before that tab opens
 
 
 def choose_pages(
@@ -102,6 +106,17 @@ def schedule(
         batch += [(page, f"{UNMONITORED}/{_flat(page)}") for page in unmonitored[number::rounds]]
         random.Random(f"{seed} {tunnel} {number}").shuffle(batch)
         visits += [Visit(tunnel, page, f"{tunnel}/{name}.pcap") for page, name in batch]
+    return visits
+
+
+def schedule_pairs(tunnel: str, sites: Sequence[str], count: int, seed: int) -> list[Visit]:
+    """Visits to two different sites at once, each named after both."""
+    visits = []
+    for number in range(count):
+        rng = random.Random(f"{seed} {tunnel} pair {number}")
+        first, second = rng.sample(sites, 2)
+        capture = f"{TWO_TABS}/{tunnel}/{_flat(first)}+{_flat(second)}/{number:03}.pcap"
+        visits.append(Visit(tunnel, first, capture, second, rng.uniform(0, LATEST_TAB)))
     return visits
 
 

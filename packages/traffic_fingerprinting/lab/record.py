@@ -15,7 +15,7 @@ from forensic_core.errors import UserError, require_version
 from forensic_core.files import atomic, write_text
 from forensic_core.progress import track
 from traffic_fingerprinting.lab import hosts, programs
-from traffic_fingerprinting.lab.plan import Visit, choose_pages, schedule
+from traffic_fingerprinting.lab.plan import Visit, choose_pages, schedule, schedule_pairs
 
 MANIFEST = "lab.json"
 VERSION = 1
@@ -29,22 +29,27 @@ def record(
     sites: int | None = None,
     visits: int = 20,
     unmonitored: int = 0,
+    two_tabs: int = 0,
     seed: int = 0,
 ) -> int:
     """Write `output/TUNNEL/PAGE/NNN.pcap` for each visit still missing; returns how many.
 
     `sites` defaults to 30, or all there are. The `unmonitored` pages are visited once each,
-    through the first tunnel.
+    through the first tunnel. `two_tabs` more visits through each tunnel load two of the sites at
+    once, and go to `output/two-tabs/TUNNEL/PAGE+PAGE/NNN.pcap`.
     """
     programs.require(tunnels)
     if not pages.is_dir():
         raise UserError(f"{pages} is not a folder. Give a folder of static HTML pages.")
     monitored, others = choose_pages(pages, sites, unmonitored, seed)
+    if two_tabs and len(monitored) < 2:
+        raise UserError("Visits in two tabs need at least two sites.")
     _claim(output, {"version": VERSION, "seed": seed, "sites": monitored, "unmonitored": others})
     missing = [
         visit
         for number, tunnel in enumerate(dict.fromkeys(tunnels))
         for visit in schedule(tunnel, monitored, [] if number else others, visits, seed)
+        + schedule_pairs(tunnel, monitored, two_tabs, seed)
         if not (output / visit.capture).exists()
     ]
     if missing:

@@ -37,7 +37,7 @@ class Lane:
                 try:
                     async with asyncio.timeout(LONGEST_VISIT):
                         tab = await self._prepare(conditions, conditions.fresh or attempt > 0)
-                        capture = await self._capture(tab, visit.page)
+                        capture = await self._capture(tab, visit)
                     break
                 except (Error, TimeoutError) as error:
                     failure = str(error) or f"still busy after {LONGEST_VISIT} s"
@@ -59,7 +59,14 @@ class Lane:
             await self.link.wire.silence(SILENCE)
         return self.tab
 
-    async def _capture(self, tab: Page, page: str) -> bytes:
+    async def _capture(self, tab: Page, visit: Visit) -> bytes:
+        loads = [(tab, visit.page, 0.0)]
+        if visit.second_page:
+            # Tabs of one context share a cache and connections, as they do for a user.
+            _, *others = tab.context.pages
+            second = others[0] if others else await tab.context.new_page()
+            lag = visit.lag * self.link.wire.conditions.round_trip
+            loads.append((second, visit.second_page, lag))
         options = ("-p", "-s", "96", "--immediate-mode", "-w", "-", "tcp")
         tcpdump = await asyncio.create_subprocess_exec(
             "tcpdump", "-i", self.link.device, *options,
@@ -70,9 +77,7 @@ class Lane:
             sys.exit(greeting.decode())
         output = asyncio.create_task(tcpdump.communicate())
         try:
-            response = await tab.goto(f"https://{self.link.server}/{quote(page)}", timeout=0)
-            if response is None or not response.ok:
-                raise Error("the web server could not read it")
+            await asyncio.gather(*(self._load(*load) for load in loads))
             await self.link.wire.silence(SILENCE)
         finally:
             tcpdump.terminate()
@@ -80,6 +85,12 @@ class Lane:
         if b"\n0 packets dropped by kernel" not in summary:
             raise Error("tcpdump dropped packets")
         return capture
+
+    async def _load(self, tab: Page, page: str, delay: float) -> None:
+        await asyncio.sleep(delay)
+        response = await tab.goto(f"https://{self.link.server}/{quote(page)}", timeout=0)
+        if response is None or not response.ok:
+            raise Error("the web server could not read it")
 
 
 async def main(visits: Sequence[Visit], seed: int) -> None:
