@@ -8,6 +8,7 @@ from forensic_core.evaluation.closed import average_precision, closed_world, con
 from forensic_core.evaluation.estimation import estimate, estimation_error
 from forensic_core.evaluation.intervals import Metrics, bootstrap, prefixed, rate
 from forensic_core.evaluation.meta_classes import merge
+from forensic_core.evaluation.multilabel import multi_label
 from forensic_core.evaluation.open import (
     bayesian_detection_rate,
     monitored_confidence,
@@ -30,6 +31,7 @@ __all__ = [
     "estimation_error",
     "merge",
     "monitored_confidence",
+    "multi_label",
     "open_world",
     "precision_recall",
     "prefixed",
