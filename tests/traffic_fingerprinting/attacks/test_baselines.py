@@ -99,9 +99,11 @@ def test_the_filter_agrees_with_a_plain_recurrence():
 
 
 def test_phmm_answers_as_a_scan_of_every_profile_does():
-    test, attack = page_loads(3, 2, seed=1), PHMM().fit(TRACES, TRACES.labels)
-    filtered = attack.predict(test)
-    assert (filtered == attack.set_params(candidates=None).predict(test)).all()
+    train, test = page_loads(6, 3), page_loads(6, 1, seed=1)
+    attack = PHMM().fit(train, train.labels)
+    assert attack._shortlist(attack._sequences(test)).sum(axis=1).max() <= 3
+    filtered = attack.predict(test).tolist()
+    assert filtered == attack.set_params(candidates=None).predict(test).tolist() == [*test.labels]
 
 
 def test_df_fits_its_input_to_the_traces_and_learns():
