@@ -1,5 +1,5 @@
 # @package _global_
-# `train` and `identify` end to end: the false-positive rate on sites that were never seen.
+# `train` and `identify` end to end: the verdicts on later visits, and on sites never seen.
 defaults:
   - override /model: ngram
 

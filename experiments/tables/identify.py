@@ -1,7 +1,7 @@
 """Identifying captures
 
-What the identify command does with sites that it has never seen, and how hard the
-lab-recorded sets are.
+The verdicts of the identify command on single visits, to monitored sites and to sites that it
+has never seen, and how hard the lab-recorded sets are.
 """
 
 from experiments.reporting.sections import Entry, Table, value
@@ -10,15 +10,17 @@ from experiments.results import Results
 # Data, monitored sites (None: the set's open world, with its unmonitored folder), and draws.
 _QUICK = [("lab_shadowsocks", None, 1), ("lab_shadowsocks", 15, 1)]
 _FULL = [
-    ("alexa200", None, 1),
+    ("alexa23", 15, 5),
+    ("lab_tls", 20, 5),
     ("lab_shadowsocks", None, 1),
-    ("alexa200", 100, 1),
-    ("alexa200", 30, 5),
-    ("alexa200", 10, 5),
-    *((f"lab_{tunnel}", 15, 5) for tunnel in ("shadowsocks", "ssh", "tls")),
-    ("https25", 12, 5),
-    ("ssh79", 30, 5),
+    ("lab_ssh", 15, 3),
+    ("https25", 15, 5),
+    ("doh750", 133, 1),
+    ("ssh79", 30, 3),
+    ("alexa200", 30, 1),
+    ("alexa200", 10, 3),
 ]
+_COUNTS = ["Data", "Monitored sites", "Draws", "Visits"]
 _LAB_ATTACKS = {
     "Total bytes": ["model=total_bytes"],
     "Total bytes each way": ["model=total_bytes", "model.by_direction=true"],
@@ -27,38 +29,44 @@ _LAB_ATTACKS = {
 }
 
 
-def unseen_sites(results: Results) -> Table:
+def _rows(results: Results, count: str, *rates: str) -> list[list[Entry | str]]:
     rows: list[list[Entry | str]] = []
     for data, sites, draws in _QUICK if results.profile == "quick" else _FULL:
         task = [f"task.sites={sites or 'null'}", f"task.draws={draws}"]
         record = results.cell("+exp=identify", f"data={data}", *task)
-        counts = ("monitored_sites", "unseen_sites", "fpr_n")
-        rates = ("fpr", "tpr", "loose_fpr", "loose_tpr", "estimated_accuracy", "accuracy")
-        rows.append(
-            [
-                data,
-                "sites left out" if sites else "unmonitored folder",
-                str(draws),
-                *(value(record, name, percent=False, digits=0, interval=False) for name in counts),
-                *(value(record, name) for name in rates),
-            ]
+        monitored, visits = (
+            value(record, name, percent=False, digits=0) for name in ("monitored_sites", count)
         )
-    columns = ["Data", "Calibration", "Draws", "Monitored sites", "Unseen sites", "Unseen visits"]
-    columns += ["FPR at 1 %", "TPR at 1 %", "FPR at 5 %", "TPR at 5 %"]
+        name = data if sites else f"{data}, with an unmonitored folder"
+        rows.append([name, monitored, str(draws), visits, *(value(record, x) for x in rates)])
+    return rows
+
+
+def monitored_sites(results: Results) -> Table:
+    rates = "tpr", "promised_tpr", "misnamed", "unsure", "dismissed", "accuracy", "loose_tpr"
+    columns = ["Named rightly", "Promised", "Named wrongly", "Unsure", "Unmonitored"]
+    columns += ["Ranked first", "Named rightly at 5 %"]
     notes = [
-        "Percentages, with 95 % intervals that resample whole sites. The attack is ngram. A model "
-        "is trained and calibrated as by the train command, on the training visits alone, and "
-        "then asked for 1 % and for 5 % false positives. TPR needs the right site.",
-        "Where sites are left out, the monitored ones are drawn at random, and the test visits "
-        "of all others are the unseen ones. Draws are pooled, so a visit can count more than once.",
-        "Estimate is the cross-validated accuracy that training prints, and Accuracy is what the "
-        "test visits to monitored sites then give.",
-        "The threshold's rule was chosen on the training visits of alexa74, doh750, https25 and "
-        "ssh79. Its fixed sharpness and its treatment of look-alike sites were added after runs "
-        "on alexa200 had named almost none of 100 sites at 1 %, so that row is no blind test. "
-        "Unseen look-alikes of a monitored site count as false positives.",
+        "Percentages, with 95 % intervals that resample whole sites. A model is trained as by the "
+        "train command, with ngram, on each site's training visits. The test visits are then "
+        "judged as by the identify command with no option, which asks for 1 % false positives. "
+        "The last column asks for 5 %. Promised is the share that training said it would name.",
+        "Without an unmonitored folder, the monitored sites are drawn at random, and the test "
+        "visits to all others are those of the next table. Draws are pooled, so a visit can count "
+        "more than once.",
     ]
-    return Table("False positives on unseen sites", [*columns, "Estimate", "Accuracy"], rows, notes)
+    rows = _rows(results, "tpr_n", *rates)
+    return Table("Later visits to monitored sites", [*_COUNTS, *columns], rows, notes)
+
+
+def unseen_sites(results: Results) -> Table:
+    rows = _rows(results, "fpr_n", "fpr", "unknown_unsure", "unknown_dismissed", "loose_fpr")
+    columns = ["Named (false positives)", "Unsure", "Unmonitored", "Named at 5 %"]
+    notes = [
+        "The same models, on sites that they never saw. An unseen page that is nearly the same as "
+        "a monitored one counts as a false positive too.",
+    ]
+    return Table("Visits to unseen sites", [*_COUNTS, *columns], rows, notes)
 
 
 def lab_sets(results: Results) -> Table:
@@ -74,4 +82,4 @@ def lab_sets(results: Results) -> Table:
     return Table("The lab sets against total bytes", ["Data", *_LAB_ATTACKS], rows, notes)
 
 
-SECTIONS = [unseen_sites, lab_sets]
+SECTIONS = [monitored_sites, unseen_sites, lab_sets]

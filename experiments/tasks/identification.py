@@ -1,72 +1,48 @@
-"""`train` and `identify` end to end: how often is a site that was never seen given a name?"""
+"""`train` and `identify` end to end: what is said of later visits, and of sites never seen?"""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from statistics import fmean
+from typing import ClassVar
 
 import numpy as np
 
 from experiments.cell import Cell, Outcome
-from experiments.tasks._traffic import TrafficTask
-from forensic_core import progress
-from forensic_core.errors import UserError
-from forensic_core.evaluation import rate
+from experiments.tasks._identifying import IdentifyingTask
+from forensic_core.evaluation import prefixed
 from forensic_core.predictions import UNMONITORED
-from forensic_core.registry import Registry
-from traffic_fingerprinting.datasets.splitting import Split, as_unmonitored, groups
-from traffic_fingerprinting.identification import Identifier
+from traffic_fingerprinting.datasets.splitting import groups
+from traffic_fingerprinting.identification.evaluating import Judged, judge_all, score
 from traffic_fingerprinting.traces import TraceSet
 
-RATES = {"": 0.01, "loose_": 0.05}  # the wanted false-positive rates, by their metrics' prefix
+FPR, LOOSE_FPR = 0.01, 0.05
 
 
 @dataclass(kw_only=True)
-class Identification(TrafficTask):
-    version: ClassVar[int] = 3
-    defenses: ClassVar[Registry[Any] | None] = None
-    headline: ClassVar[tuple[str, ...]] = ("fpr", "tpr", "accuracy", "estimated_accuracy")
-
-    #: Monitor this many random sites, with no unmonitored folder. None: the set's open world.
-    sites: int | None = None
-    #: How often those sites are drawn. The draws' verdicts are pooled.
-    draws: int = 1
+class Identification(IdentifyingTask):
+    version: ClassVar[int] = 4
+    headline: ClassVar[tuple[str, ...]] = ("fpr", "tpr", "promised_tpr", "dismissed", "accuracy")
 
     def run(self, cell: Cell) -> Outcome:
-        tests, estimates = [], []
-        answers: dict[float, list[str | None]] = {fpr: [] for fpr in (1, *RATES.values())}
-        for split in self._worlds(cell):
-            model = Identifier(attack=cell.model).fit(split.train)
-            with model.attack_.trusting_direction():
-                for fpr, labels in answers.items():
-                    labels += [verdict["label"] for verdict in model.judge(split.test, fpr, 1)]
-            tests.append(split.test)
+        strict: list[Judged] = []
+        loose: list[Judged] = []
+        estimates, promises, unseen = [], [], []
+        for model, test in self._models(cell):
+            strict.append(judge_all(model, test, FPR))
+            loose.append(judge_all(model, test, LOOSE_FPR))
             estimates.append(model.accuracy_["accuracy"])
-        test = TraceSet.concatenate(tests)
-        unseen = test.labels == UNMONITORED
-        # An unseen site is one group across all draws, as is a monitored one.
-        strangers, sites = groups(test)[unseen], test.labels[~unseen]
-        given = {fpr: np.array([label or "" for label in row]) for fpr, row in answers.items()}
-        metrics = rate("accuracy", given[1][~unseen] == sites, sites)
-        for prefix, fpr in RATES.items():
-            metrics |= rate(f"{prefix}fpr", given[fpr][unseen] != "", strangers)
-            metrics |= rate(f"{prefix}tpr", given[fpr][~unseen] == sites, sites)
-        metrics["estimated_accuracy"] = float(np.mean(estimates))
-        metrics["monitored_sites"] = np.sum(model.attack_.classes_ != UNMONITORED)
-        metrics["unseen_sites"] = len(np.unique(strangers))
+            promises.append(model.promise(FPR))
+            unseen.append(test.take(~np.isin(test.labels, model.sites)))
+        loosely = prefixed("loose", score(loose).metrics)
+        metrics = score(strict).metrics | {
+            name: value for name, value in loosely.items() if name[6:9] in ("tpr", "fpr")
+        }
+        metrics |= {"estimated_accuracy": fmean(estimates), "promised_tpr": fmean(promises)}
+        metrics |= {"monitored_sites": len(model.sites), "unseen_sites": _sites(unseen)}
+        metrics["divided"] = fmean(len(loads) > 1 for each in strict for loads in each.loads)
         return Outcome(metrics, model=model)
 
-    def _worlds(self, cell: Cell) -> Iterator[Split]:
-        (split,) = self._splits(cell, "open" if self.sites is None else "closed")
-        if self.sites is None:
-            yield split
-            return
-        sites = np.unique(split.train.labels)
-        if not (3 <= self.sites < len(sites) and self.draws >= 1):
-            raise UserError(f"task.sites must be 3 to {len(sites) - 1}, and task.draws 1 or more.")
-        rng = np.random.default_rng(cell.seed)
-        for _ in progress.track(range(self.draws), "Draws"):
-            chosen = rng.choice(sites, self.sites, replace=False)
-            known = np.isin(split.test.labels, chosen)
-            parts = [split.test.take(known), as_unmonitored(split.test.take(~known))]
-            train = split.train.take(np.isin(split.train.labels, chosen))
-            yield Split(train, TraceSet.concatenate(parts))
+
+def _sites(parts: list[TraceSet]) -> int:
+    traces = TraceSet.concatenate(parts)
+    others = traces.labels == UNMONITORED
+    return len(np.unique(traces.labels[~others])) + len(np.unique(groups(traces)[others]))

@@ -13,6 +13,7 @@ from .defenses import DEFENSES as DEFENSES
 from .formats import export as export
 from .formats import read_traces as read_traces
 from .identification import Identifier as Identifier
+from .identification import evaluate as evaluate
 from .identification import identify as identify
 from .identification import train as train
 from .traces import Trace as Trace

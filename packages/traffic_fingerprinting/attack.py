@@ -59,7 +59,7 @@ class Attack(Classifier[TraceSet]):
         traces = inputs.without_empty()
         if not len(traces):
             return np.zeros((len(inputs), len(self.classes_)))
-        self._check(traces)
+        self.check(traces)
         scores = np.asarray(self._scores(self._as_learned(traces)), np.float64)
         if len(traces) < len(inputs):
             empty = np.flatnonzero(inputs.lengths == 0)
@@ -85,7 +85,8 @@ class Attack(Classifier[TraceSet]):
         traces = traces.binned(self.resolution_)
         return traces if self.has_times_ else replace(traces, times=None)
 
-    def _check(self, traces: TraceSet) -> None:
+    def check(self, traces: TraceSet) -> None:
+        """Refuse traces, none of them empty, of another kind or direction than was learned."""
         if traces.unit != self.unit_:
             raise UserError(
                 f"The model learned {self.unit_} sizes, but these traces hold {traces.unit} "

@@ -8,10 +8,14 @@ NAMES = ModelNames(
     registries=[ATTACKS, DEFENSES],
     parts={
         "calibration": "traffic_fingerprinting.identification.threshold:Calibration",
+        "crowd": "traffic_fingerprinting.loads.crowd:Crowd",
         "embedder": "traffic_fingerprinting.attacks._ngram.embedding:Embedder",
         "forest": "traffic_fingerprinting.attacks._forest:Forest",
         "identifier": "traffic_fingerprinting.identification.identifier:Identifier",
+        "matcher": "traffic_fingerprinting.loads.matcher:Matcher",
+        "onsets": "traffic_fingerprinting.loads.onsets:Onsets",
         "svm": "traffic_fingerprinting.attacks._svm:SVM",
+        "tunnel": "traffic_fingerprinting.identification.tunnel:Tunnel",
         "visit_limits": "traffic_fingerprinting.identification.visit_limits:VisitLimits",
     },
     version_1={

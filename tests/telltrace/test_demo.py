@@ -30,8 +30,8 @@ def test_the_printed_commands_find_what_was_planted(tmp_path, monkeypatch):
     assert answers["suspects/cat.png"] == "clean"
     for name in "cat", "coffee":
         assert answers[f"suspects/{name}-attacked.png"] == "adversarial"
-    assert answers["visit.txt"] == min(path.name for path in tmp_path.glob("*/sites/*"))
-    assert answers["other.txt"] not in {path.name for path in tmp_path.glob("*/sites/*")}
+    assert (answers["visit.txt"], answers["other.txt"]) == ("named", "unmonitored")
+    assert min(path.name for path in tmp_path.glob("*/sites/*")) in printed[-1]
 
 
 def test_it_loads_no_network_repeats_and_replaces_nothing(tmp_path):

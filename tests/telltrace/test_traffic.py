@@ -7,6 +7,7 @@ import pytest
 from pcaps import exchange, pcap, visit
 from typer.testing import CliRunner
 
+from forensic_core.errors import UserError
 from telltrace.traffic import app
 
 
@@ -35,16 +36,45 @@ def test_json_has_a_line_for_each_input_and_a_failure_sets_the_status(folder, tm
     result = run("identify", folder / "model", *paths, "--format", "json")
     good, bad, cut = map(json.loads, result.stdout.splitlines())
     assert result.exit_code == 1
-    assert set(good) == {"path", "label", "score", "candidates"} and good["label"] == "1"
+    assert set(good) > {"path", "score", "candidates", "evidence", "threshold"}
+    assert (good["verdict"], good["label"]) == ("named", "1") and "visit" not in good
     assert set(bad) == {"path", "error"} and "cut short" in cut["warning"]
 
 
 def test_table_and_csv_name_the_site_or_none(folder, tmp_path):
     (tmp_path / "new.pcap").write_bytes(pcap(exchange(visit(50, 0))))
     arguments = "identify", folder / "model", tmp_path / "new.pcap", folder / "traces/2/1.txt"
-    assert "unmonitored" in run(*arguments).stdout
+    _, unknown, known = run(*arguments).stdout.splitlines()
+    assert " named " not in unknown and " < " in unknown and " named " in known and " > " in known
     rows = csv.DictReader(run(*arguments, "--format", "csv").stdout.splitlines())
     assert [row["label"] for row in rows] == ["", "2"]
+
+
+def test_the_report_draws_each_load_and_replaces_only_its_own_kind(folder, tmp_path):
+    capture, report = tmp_path / "<b>.pcap", tmp_path / "loads.html"
+    capture.write_bytes(pcap(exchange(visit(0, 9) + visit(2, 9))))
+    for _ in range(2):
+        run("identify", folder / "model", capture, tmp_path / "absent", "--report", report)
+    page = report.read_text(encoding="utf-8")
+    assert page.count("<rect") == 2 and "2 named" in page and "absent" in page
+    assert "&lt;b&gt;.pcap" in page and "<b>.pcap" not in page
+    with pytest.raises(UserError, match="did not write it"):
+        run("evaluate", folder / "model", folder / "traces", "--report", report)
+
+
+def test_evaluate_gives_rates_a_curve_and_confusions(folder, tmp_path):
+    for label, site in ("0", 0), ("1", 1), ("2", 1), ("other", 50), ("0+2", 0):
+        (tmp_path / "data" / label).mkdir(parents=True)
+        sizes = visit(site, len(label) + 5 + (label == "2")) + visit(2, 9) * ("+" in label)
+        (tmp_path / "data" / label / "new.pcap").write_bytes(pcap(exchange(sizes)))
+    arguments = "evaluate", folder / "model", tmp_path / "data"
+    row = json.loads(run(*arguments, "--format", "json").stdout)
+    assert (row["tpr"], row["misnamed"], row["fpr"], row["several_f1"]) == (2 / 3, 1 / 3, 0, 1)
+    assert row["confusions"] == [{"site": "2", "taken_for": "1", "visits": 1, "named": 1}]
+    assert max(row["curve"]["recall"]) == 2 / 3
+    table = run(*arguments, "--report", tmp_path / "page.html").stdout
+    assert all(text in table for text in ("named rightly", "66.7%", "precision", "taken for"))
+    assert "<img" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
 def test_convert_passes_its_options_on_and_reports_failure(folder, tmp_path):

@@ -2,13 +2,14 @@
 
 import typer
 
-from telltrace.traffic import audit, convert, defend, identify, record, train
+from telltrace.traffic import audit, convert, defend, evaluate, identify, record, train
 
 app = typer.Typer(help="Tell which site an encrypted page load went to.", no_args_is_help=True)
 for command in (
     convert.convert,
     train.train,
     identify.identify,
+    evaluate.evaluate,
     audit.audit,
     defend.defend,
     record.record,

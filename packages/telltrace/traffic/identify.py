@@ -5,35 +5,72 @@ from typing import Annotated
 
 import typer
 
-from telltrace.output import Format, FormatOption, Row, noting, print_rows
-from telltrace.traffic.capture_options import Clients, Hosts, Ports, Split, make_reader
+from telltrace.output import Format, FormatOption, Row, noting, outliving_pipe, print_rows
+from telltrace.traffic.capture_options import Clients, Columns, Hosts, Ports, Split, make_reader
+
+Model = Annotated[Path, typer.Argument(help="A file that `train` wrote.")]
+Fpr = Annotated[
+    float,
+    typer.Option(help="The share of visits to unknown sites that may be given a site's name."),
+]
+
+#: Those of the first release come first, where a reader by position expects them.
+CSV_COLUMNS = ["path", "visit", "label", "score", "candidates"]
+CSV_COLUMNS += ["verdict", "evidence", "threshold", "start", "end", "reason"]
+TABLE_COLUMNS = ["path", "visit", "verdict", "site", "evidence", "others", "reason"]
 
 
 def identify(
-    model: Annotated[Path, typer.Argument(help="A file that `train` wrote.")],
+    model: Model,
     paths: Annotated[list[Path], typer.Argument(help="Captures, trace files, or folders.")],
-    fpr: Annotated[
-        float,
-        typer.Option(help="The share of visits to unknown sites that may be given a site's name."),
-    ] = 0.01,
+    fpr: Fpr = 0.01,
     top: Annotated[int, typer.Option(min=1, help="How many candidates to rank.")] = 5,
     format: FormatOption = Format.table,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="OUT.html", help="Also draw each capture as a timeline of its loads."),
+    ] = None,
+    whole: Annotated[
+        bool, typer.Option("--whole", help="Take each trace as one visit, whatever it holds.")
+    ] = False,
     client: Clients = None,
     host: Hosts = None,
     port: Ports = None,
     split: Split = None,
-    whole: Annotated[
-        bool, typer.Option("--whole", help="Take each file as one visit, however long it pauses.")
-    ] = False,
+    column: Columns = None,
 ) -> None:
-    """Name the site behind each capture, or answer "unmonitored"."""
-    from traffic_fingerprinting.identification import identify
+    """Find the page loads in captures, and name the site of each.
 
-    def summarise(row: Row) -> Row:
-        ranked = ", ".join(f"{each['label']} {each['score']:.3f}" for each in row["candidates"][:3])
-        return {**row, "label": row["label"] or "unmonitored", "score": None, "candidates": ranked}
+    Each is `named`, `unsure`, or `unmonitored` where it resembles none of the model's sites.
+    """
+    from forensic_core import progress
+    from traffic_fingerprinting.identification.pipeline import flatten, identify_files
 
-    reader = make_reader(client, host, port, False, split)
-    rows = identify(model, paths, fpr=fpr, top=top, reader=reader, whole=whole)
-    columns = ["path", "visit", "label", "score", "candidates"]
-    raise typer.Exit(1 if print_rows(noting(rows), format, columns, summarise) else 0)
+    reader = make_reader(client, host, port, False, split, column)
+    if report:
+        from forensic_core import html
+        from traffic_fingerprinting.identification import reports
+
+        html.check_destination(report, reports.TIMELINE_TITLE, [model, *paths])
+        page = reports.TimelineReport()
+    files = identify_files(model, paths, fpr=fpr, top=top, reader=reader, whole=whole)
+    rows = (result.as_row() for result in flatten(map(page.add, files) if report else files))
+    columns = CSV_COLUMNS if format is Format.csv else TABLE_COLUMNS
+    with outliving_pipe(report):
+        failures = print_rows(noting(rows), format, columns, _summarise)
+        if report:
+            page.write(report)
+            progress.note(f"Wrote {report}.")
+    raise typer.Exit(1 if failures else 0)
+
+
+def _summarise(row: Row) -> Row:
+    best, *others = (candidate["label"] for candidate in row["candidates"][:3])
+    sign = ">" if row["evidence"] > row["threshold"] else "<"
+    site = {"named": best, "unsure": f"{best}?"}.get(row["verdict"])
+    return {
+        **row,
+        "site": site,
+        "evidence": f"{row['evidence']:.2f} {sign} {row['threshold']:.2f}",
+        "others": ", ".join(others) if row["verdict"] == "unsure" else None,
+    }

@@ -1,6 +1,19 @@
-"""From labelled captures to one model file, and from that to a verdict on a new capture."""
+"""From labelled visits to one model file, and from that to a verdict on each load in a capture."""
 
+from traffic_fingerprinting.identification.evaluating import Evaluation, evaluate
 from traffic_fingerprinting.identification.identifier import Identifier
 from traffic_fingerprinting.identification.pipeline import identify, train
+from traffic_fingerprinting.identification.search import find_loads
+from traffic_fingerprinting.identification.verdict import Candidate, Load, Unreadable
 
-__all__ = ["Identifier", "identify", "train"]
+__all__ = [
+    "Candidate",
+    "Evaluation",
+    "Identifier",
+    "Load",
+    "Unreadable",
+    "evaluate",
+    "find_loads",
+    "identify",
+    "train",
+]

@@ -1,16 +1,18 @@
+import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from pcaps import exchange, pcap, visit
 from toy_pages import visit_pages
 
+from forensic_core import model_file
 from forensic_core.errors import UserError
 from traffic_fingerprinting.attacks import ATTACKS
 from traffic_fingerprinting.capture.convert import convert
 from traffic_fingerprinting.capture.reading import CaptureReader
-from traffic_fingerprinting.identification import Identifier, identify, train
+from traffic_fingerprinting.identification import Identifier, find_loads, identify, train
+from traffic_fingerprinting.loads import scenes
 from traffic_fingerprinting.traces import Trace, TraceSet
 
 ELSEWHERE = ("192.0.2.77", 22)
@@ -59,24 +61,26 @@ def test_a_capture_and_its_trace_get_one_verdict(model, ask, tmp_path):
     assert converted["candidates"] == direct["candidates"]
 
 
-def test_several_visits_never_get_one_label_in_silence(model, ask):
+def test_several_visits_get_a_row_each(model, ask):
     first, second = visit(1, 99), visit(4, 99)
     times = np.r_[np.arange(len(first)), 3000 + np.arange(len(second))] / 100
     both = pcap(exchange(first + second), times)
-    assert "--split" in ask(model, both)[0]["error"]
-    rows = ask(model, both, reader=CaptureReader(split=5))
-    assert [(row["visit"], row["label"]) for row in rows] == [
+    for options in {}, {"reader": CaptureReader(split=5)}:
+        rows = [(row["visit"], row["label"]) for row in ask(model, both, **options)]
+        assert rows == [("@0.000", "site1"), ("@30.000", "site4")]
+    (whole,) = ask(model, both, whole=True)
+    assert "visit" not in whole
+    twice = ask(model, pcap(exchange(first * 2)))
+    assert [(load.visit, load.label) for load in twice] == [
         ("@0.000", "site1"),
-        ("@30.000", "site4"),
+        ("@0.330", "site1"),
     ]
-    assert "error" not in ask(model, both, whole=True)[0]
-    assert "several visits" in ask(model, pcap(exchange(first * 2)), fpr=1)[0]["warning"]
 
 
 def test_a_late_keep_alive_is_no_second_visit(model, ask):
     sizes = [*visit(1, 99), 30, -30]
     times = np.r_[np.arange(len(sizes) - 2) / 100, 60, 60]
-    assert ask(model, pcap(exchange(sizes), times), fpr=1)[0]["label"] == "site1"
+    assert [load.label for load in ask(model, pcap(exchange(sizes), times))] == ["site1"]
 
 
 def test_the_model_remembers_filters_but_no_address(data, tmp_path, ask):
@@ -88,7 +92,7 @@ def test_the_model_remembers_filters_but_no_address(data, tmp_path, ask):
     reader = CaptureReader(clients=["192.0.2.1"], hosts=["192.0.2.2"])
     train(data, tmp_path / "model", "total_bytes", reader)
     assert b"192.0.2" not in (tmp_path / "model").read_bytes()
-    assert "--host" in ask(tmp_path / "model", noisy)[0]["error"]
+    assert "`hosts`" in ask(tmp_path / "model", noisy)[0]["error"]
     assert ask(tmp_path / "model", noisy, reader=reader) == clean
 
 
@@ -121,12 +125,14 @@ def test_two_sites_cannot_promise_a_rate(data, tmp_path):
     for site in ("site0", "site1"):
         shutil.copytree(data / site, tmp_path / "two" / site)
     model = train(tmp_path / "two", tmp_path / "model", "total_bytes")
-    assert "--fpr 1" in model.summary()[-1]
+    assert "`fpr=1`" in model.summary()[-1]
     with pytest.raises(UserError, match="three sites"):
         identify(model, [data])
 
 
-def test_training_never_replaces_another_file(data):
+def test_training_never_replaces_another_file(data, samples, tmp_path):
+    with pytest.raises(UserError, match="another kind of model"):
+        train(data, shutil.copy(samples / "ngram_v1.safetensors", tmp_path))
     with pytest.raises(UserError, match="not a Telltrace model"):
         train(data, data / "site0/0.pcap")
 
@@ -136,14 +142,37 @@ def test_the_first_model_format_still_opens(samples, ask):
     assert row["label"] == "site1"
 
 
+def test_a_released_model_ranks_as_it_did_and_finds_loads(samples, tmp_path):
+    released = model_file.load(samples / "identifier_ngram_v1.safetensors", Identifier)
+    model_file.save(tmp_path / "again", released)
+    ranks = (samples / "identifier_ngram_v1_ranks.jsonl").read_text().splitlines()
+    visits, members = visit_pages(range(6), 1, seed=1, objects=4), np.array([[2, 0]])
+    both = scenes.merge(visits, members, scenes.in_turn(visits, members, 20)).traces
+    for model in released, model_file.load(tmp_path / "again", Identifier):
+        loads = model.judge(visits)
+        for load, before in zip(loads, map(json.loads, ranks), strict=True):
+            assert list(dict(load.candidates)) == list(before)
+            assert dict(load.candidates) == pytest.approx(before, rel=0.01)
+        assert [load.label for load in loads] == ["site0", "site1", "site2", "site3", None, None]
+        assert [load.label for load in find_loads(model, both)[0]] == ["site2", "site0"]
+
+
 def test_copied_recordings_do_not_inflate_the_estimate(notes):
     alike = visit_pages([0], 18).labelled(list("abc") * 6)
     doubled = TraceSet.concatenate([alike, alike])
     clean, copied = (Identifier(attack=ATTACKS.create("ngram")).fit(t) for t in (alike, doubled))
     assert copied.summary() == clean.summary()
-    untimed = Identifier(attack=ATTACKS.create("total_bytes")).fit(replace(doubled, times=None))
-    assert untimed.visits_.sum() == 36
-    assert "18 of 36" in notes[0] and "left out" in notes[0] and "they stay" in notes[1]
+    assert "18 of 36" in notes[0] and "left out" in notes[0]
+
+
+def test_one_visit_to_each_site_is_enough_to_name_but_not_to_dismiss():
+    model = Identifier(attack=ATTACKS.create("ngram")).fit(visit_pages(range(8), 1))
+    loads = model.judge(visit_pages([2, 5, 50], 1, seed=1))
+    assert [(load.verdict, load.label) for load in loads] == [
+        ("named", "site2"),
+        ("named", "site5"),
+        ("unsure", None),
+    ]
 
 
 def test_a_lone_site_gets_no_accuracy():

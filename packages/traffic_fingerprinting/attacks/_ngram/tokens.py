@@ -5,7 +5,7 @@ made of that row's values in the columns. Model files hold hashes of these, so a
 needs a new version of the attack.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from traffic_fingerprinting.attacks._ngram.streams import Stream
 Tokens = tuple[np.ndarray, ...]
 Family = Callable[[Stream], Iterable[Tokens]]
 
-_FULL_PACKET = 1300  # bytes; a smaller packet ends an object
+FULL_PACKET = 1300  # bytes; a smaller packet ends an object
 _OPENING = 8  # unusual packets each way
 
 
@@ -62,7 +62,7 @@ def _near(stream: Stream, width: int) -> Iterator[Tokens]:
 
 def _objects(packets: Stream) -> Iterator[Tokens]:
     incoming = packets.incoming
-    return _near(incoming.merged(incoming.sizes[:-1] > -_FULL_PACKET), 32)
+    return _near(incoming.merged(incoming.sizes[:-1] > -FULL_PACKET), 32)
 
 
 def _burst_grams(packets: Stream) -> Iterator[Tokens]:
@@ -103,15 +103,20 @@ TIME_FAMILIES: dict[str, Family] = {
 FAMILIES = SIZE_FAMILIES | ORDER_FAMILIES | TIME_FAMILIES
 
 
+def hashed(kind: int, columns: Sequence[np.ndarray]) -> np.ndarray:
+    """A uint64 for each row of these int64 columns, which differs from one `kind` to the next."""
+    hashes = np.full(len(columns[0]), (kind + 1) << 40, np.uint64)
+    for column in columns:
+        hashes += column.view(np.uint64)
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(29)
+    return hashes
+
+
 def count_tokens(family: str, packets: Stream, first_row: int) -> tuple[np.ndarray, np.ndarray]:
     """Distinct uint64 keys, each a 32-bit token hash above a 32-bit row, and their counts."""
     keys = []
     for group, (rows, *columns) in enumerate(FAMILIES[family](packets)):
-        hashes = np.full(len(rows), (group + 1) << 40, np.uint64)
-        for column in columns:
-            hashes += column.view(np.uint64)
-            hashes *= np.uint64(0x9E3779B97F4A7C15)
-            hashes ^= hashes >> np.uint64(29)
-        keys.append(hashes << np.uint64(32) | (rows + first_row).view(np.uint64))
+        keys.append(hashed(group, columns) << np.uint64(32) | (rows + first_row).view(np.uint64))
     distinct, counts = np.unique(np.concatenate(keys), return_counts=True)
     return distinct, counts.astype(np.float32)

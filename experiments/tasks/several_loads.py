@@ -1,0 +1,108 @@
+"""`identify` on captures of several loads, by a model that learned single visits."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from experiments.cell import Cell, Data, Outcome
+from experiments.tasks._identifying import IdentifyingTask
+from forensic_core import cache
+from forensic_core.errors import NotApplicable
+from forensic_core.evaluation import Metrics, prefixed, rate
+from traffic_fingerprinting.identification.evaluating import Judged, judge_all, score
+from traffic_fingerprinting.lab import embedded
+from traffic_fingerprinting.loads import scenes
+from traffic_fingerprinting.traces import TraceSet
+
+FPR = 0.01
+_GAPS = 0.05, 5.0  # seconds between loads in turn, drawn evenly on a logarithmic scale
+_BACKGROUND = "ssh"  # the lab tunnel whose loads run beside the others
+_CLOSE = 1.0  # seconds
+
+
+@dataclass(kw_only=True)
+class SeveralLoads(IdentifyingTask):
+    """Each kind of capture gives `KIND_precision`, `KIND_recall` and `KIND_f1`.
+
+    - `two` and `three`: test visits that overlap.
+    - `in_turn`: three test visits, one after the other. `in_turn_starts` is the share of their
+      right names whose start is within a second.
+    - `busy`: the same, beside a second tunnel that is never idle.
+    - `tabs`: two real tabs, where the lab recorded them.
+    """
+
+    version: ClassVar[int] = 1
+    headline: ClassVar[tuple[str, ...]] = ("two_f1", "three_f1", "in_turn_f1", "busy_f1", "tabs_f1")
+
+    #: How many captures of each kind are made for each draw.
+    captures: int = 100
+
+    def fingerprint(self, data: Data) -> str:
+        tabs = _real_tabs(data)
+        extras = [embedded.load(_BACKGROUND), *([tabs] if tabs else [])]
+        return cache.key(super().fingerprint(data), [traces.digest() for traces in extras])
+
+    def run(self, cell: Cell) -> Outcome:
+        rng = np.random.default_rng(cell.seed)
+        judged: dict[str, list[Judged]] = defaultdict(list)
+        errors: dict[str, list[float]] = defaultdict(list)
+        for model, test in self._models(cell):
+            if not test.has_times:
+                raise NotApplicable("needs packet times to merge visits, and these have none")
+            for kind, made in self._scenes(test, rng):
+                judged[kind].append(judge_all(model, made.traces, FPR))
+                errors[kind] += _start_errors(judged[kind][-1], made)
+            if tabs := _real_tabs(cell.data):
+                judged["tabs"].append(judge_all(model, tabs, FPR))
+        metrics: Metrics = {"monitored_sites": len(model.sites)}
+        for kind, parts in judged.items():
+            scored = score(parts).metrics.items()
+            several = {k.removeprefix("several_"): x for k, x in scored if "several_" in k}
+            metrics |= prefixed(kind, several)
+        for kind, own in errors.items():
+            metrics |= rate(f"{kind}_starts", np.array(own) <= _CLOSE)
+        return Outcome(metrics, model=model)
+
+    def _scenes(
+        self, test: TraceSet, rng: np.random.Generator
+    ) -> Iterator[tuple[str, scenes.Scenes]]:
+        for kind, loads in ("two", 2), ("three", 3):
+            members = scenes.draw(test, np.full(self.captures, loads), rng)
+            yield kind, scenes.merge(test, members, scenes.overlapping(test, members, rng))
+        members = scenes.draw(test, np.full(self.captures, 3), rng)
+        gaps = np.exp(rng.uniform(*np.log(_GAPS), members.shape))
+        in_turn = scenes.merge(test, members, scenes.in_turn(test, members, gaps))
+        yield "in_turn", in_turn
+        yield "busy", _with_background(in_turn, rng)
+
+
+def _real_tabs(data: Data) -> TraceSet | None:
+    tunnel = data.name.removeprefix("lab_")
+    return None if data.path or tunnel not in embedded.TWO_TABS else embedded.load_two_tabs(tunnel)
+
+
+def _with_background(made: scenes.Scenes, rng: np.random.Generator) -> scenes.Scenes:
+    """The same scenes, with another tunnel's loads back to back from their start to their end."""
+    noise = replace(embedded.load(_BACKGROUND), unit=made.traces.unit)
+    lasting = scenes.durations(made.traces)[:, None]
+    most = int(lasting.max() / scenes.durations(noise).min()) + 1
+    others = rng.integers(len(noise), size=(len(lasting), most))
+    starts = scenes.in_turn(noise, others, 0.0)
+    members = np.column_stack(
+        [len(noise) + np.arange(len(lasting)), np.where(starts < lasting, others, -1)]
+    )
+    parts = TraceSet.concatenate([noise, made.traces])
+    merged = scenes.merge(parts, members, np.column_stack([0 * lasting, starts]))
+    return replace(made, traces=replace(merged.traces, tabs=made.traces.tabs))
+
+
+def _start_errors(judged: Judged, made: scenes.Scenes) -> list[float]:
+    return [
+        float(np.abs(starts[sites == load.label] - load.start).min())
+        for loads, sites, starts in zip(judged.loads, made.traces.tabs, made.starts, strict=True)
+        for load in loads
+        if load.label in sites.tolist()
+    ]

@@ -1,0 +1,81 @@
+"""`telltrace traffic evaluate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from telltrace.output import Format, FormatOption, Row, outliving_pipe, print_rows
+from telltrace.traffic.capture_options import Clients, Columns, Hosts, Ports, Split, make_reader
+from telltrace.traffic.identify import Fpr, Model
+
+if TYPE_CHECKING:
+    from traffic_fingerprinting.identification import Evaluation
+
+#: The recalls at which the table gives the curve.
+SHOWN_RECALLS = (0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 1)
+
+
+def evaluate(
+    model: Model,
+    data: Annotated[
+        str,
+        typer.Argument(
+            help="Labelled visits, laid out as for `train`, or a data set's name. "
+            "A folder named A+B holds loads of both sites."
+        ),
+    ],
+    fpr: Fpr = 0.01,
+    format: FormatOption = Format.table,
+    report: Annotated[
+        Path | None, typer.Option(metavar="OUT.html", help="Also write a page with the curve.")
+    ] = None,
+    client: Clients = None,
+    host: Hosts = None,
+    port: Ports = None,
+    split: Split = None,
+    column: Columns = None,
+) -> None:
+    """Score a model on labelled visits: each verdict's rate, precision and recall, and mix-ups.
+
+    Sites that the model lacks count as unknown. Visits that it was trained on are left out.
+    """
+    from forensic_core import html, progress
+    from traffic_fingerprinting.identification import evaluate, reports
+
+    if report:
+        html.check_destination(report, reports.EVALUATION_TITLE, [model, data])
+    reader = make_reader(client, host, port, False, split, column)
+    with outliving_pipe(report):
+        result = evaluate(model, data, fpr=fpr, reader=reader)
+        if format is Format.table:
+            for number, rows in enumerate(filter(None, _tables(result))):
+                typer.echo(nl=number > 0)
+                print_rows(rows, format, list(rows[0]))
+        else:
+            print_rows([row := result.as_row()], format, list(row))
+        if report:
+            reports.write_evaluation(result, report)
+            progress.note(f"Wrote {report}.")
+
+
+def _tables(result: "Evaluation") -> list[list[Row]]:
+    curve = result.curve
+    best = curve["recall"].max(initial=0)
+    points = {curve["recall"].searchsorted(min(x, best)) for x in SHOWN_RECALLS if best}
+    return [
+        [*result.rates()],
+        [
+            {
+                "evidence from": f"{curve['threshold'][at]:.2f}",
+                "recall": f"{curve['recall'][at]:.1%}",
+                "precision": f"{curve['precision'][at]:.1%}",
+                "false positives": f"{curve['fpr'][at]:.1%}" if "fpr" in result.metrics else None,
+            }
+            for at in sorted(points)
+        ],
+        [
+            dict(zip(("site", "taken for", "visits", "named"), confusion, strict=True))
+            for confusion in result.confusions
+        ],
+    ]

@@ -1,0 +1,141 @@
+"""Naming the sites in traffic that is more than one load at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from traffic_fingerprinting.identification.identifier import Identifier
+from traffic_fingerprinting.identification.pieces import Piece, Survey
+from traffic_fingerprinting.identification.verdict import NAMED, Candidate, Load
+from traffic_fingerprinting.loads.crowd import runner_up
+from traffic_fingerprinting.loads.matcher import Matcher
+
+AMONG_OTHERS = "It was found among other traffic."
+_WINDOW = 3  # visits' worth of marks
+_WINDOWS_AT_ONCE = 1000
+_LEAST_CHANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Pieces whose loads may overlap, as the marks from `first` up to `end`."""
+
+    pieces: list[Piece]
+    first: int
+    end: int
+    oversize: bool  # more bytes or seconds than one visit takes
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A site that scores above the threshold in the marks from `first` up to `end`."""
+
+    site: int
+    first: int
+    end: int
+    scores: np.ndarray  # of all sites
+
+
+class Overlaps:
+    def __init__(self, model: Identifier, survey: Survey, fpr: float, top: int) -> None:
+        assert model.matcher_ and model.crowd_
+        self.matcher: Matcher = model.matcher_
+        self.limits, self.survey, self.top = model.limits_, survey, top
+        self.threshold = model.crowd_.threshold(fpr)
+        self.second = max(model.crowd_.second_, self.threshold)
+        self.tokens = self.matcher.tokens(survey.marks)
+        self.by_site: csr_array = self.matcher.weights_.T.tocsr()
+
+    def sightings(self, stretches: list[Stretch]) -> list[list[Sighting]]:
+        """For each stretch, strongest first. One that passes for a single visit has none."""
+        windows = np.array(
+            [(i, *span) for i, stretch in enumerate(stretches) for span in self._windows(stretch)]
+        )
+        found: list[list[Sighting]] = [[] for _ in stretches]
+        crowded = [len(stretch.pieces) > 1 or stretch.oversize for stretch in stretches]
+        for part in np.split(windows, range(_WINDOWS_AT_ONCE, len(windows), _WINDOWS_AT_ONCE)):
+            scores = self.matcher.between(self.tokens, part[:, 1], part[:, 2])
+            for stretch in part[runner_up(scores) > self.second, 0]:
+                crowded[stretch] = True
+            for row, site in np.argwhere(scores > self.threshold).tolist():
+                stretch, first, end = part[row].tolist()
+                found[stretch].append(Sighting(site, first, end, scores[row]))
+        return [
+            sorted(each, key=lambda x: -x.scores[x.site]) if is_crowded else []
+            for each, is_crowded in zip(found, crowded, strict=True)
+        ]
+
+    def with_sightings(self, stretch: Stretch, sightings: list[Sighting]) -> list[Piece]:
+        """The stretch's pieces, with a named one for each sighting that none of them explains."""
+        pieces = {piece.mark: piece for piece in stretch.pieces}
+        starts = np.array([*pieces, stretch.end])
+        claimed: dict[str | None, list[tuple[int, int]]] = {}
+        for piece, end in zip(stretch.pieces, starts[1:].tolist(), strict=True):
+            claimed.setdefault(piece.load.label, []).append((piece.mark, end))
+        added = []
+        for sighting in sightings:
+            spans = claimed.setdefault(self.matcher.sites_[sighting.site].item(), [])
+            if any(first < sighting.end and sighting.first < end for first, end in spans):
+                continue
+            spans.append((sighting.first, sighting.end))
+            middle, last = self._whereabouts(sighting)
+            times = self.survey.marks.times
+            earliest = times[middle] - self.limits.seconds_
+            nearby = starts[np.searchsorted(starts, sighting.first - self.limits.marks_) :]
+            free = [
+                mark
+                for mark in nearby[: np.searchsorted(nearby, middle, side="right")].tolist()
+                if not pieces[mark].load.label and (times[mark] >= earliest or len(starts) == 2)
+            ]
+            if free and not (stretch.oversize and times[free[-1]] < earliest):
+                pieces[free[-1]] = replace(pieces[free[-1]], load=self._load(sighting))
+            else:
+                mark = self._likeliest_start(stretch, middle, pieces)
+                end = int(self.survey.marks.packets[last]) + 1
+                added.append(Piece(mark, self.survey.packet_at(mark), end, self._load(sighting)))
+        return sorted([*pieces.values(), *added], key=lambda piece: piece.first)
+
+    def _windows(self, stretch: Stretch) -> Iterator[tuple[int, int]]:
+        """Spans of marks, of which one holds the whole of any usual load, and not much more."""
+        times = self.survey.marks.times[stretch.first : stretch.end]
+        marks, seconds, first = self.limits.marks_, self.limits.seconds_, 0
+        while True:
+            ahead = np.searchsorted(times, times[first] + [seconds, _WINDOW * seconds])
+            end = max(min(first + _WINDOW * marks, ahead[1]), first + 1)
+            yield stretch.first + first, stretch.first + end
+            if end == len(times):
+                return
+            first = max(min(first + marks, ahead[0]), first + 1)
+
+    def _whereabouts(self, sighting: Sighting) -> tuple[int, int]:
+        """The marks by which half, and nine tenths, of the site's score has come."""
+        weights, site = self.by_site, sighting.site
+        own = slice(weights.indptr[site], weights.indptr[site + 1])
+        edges = self.tokens.indptr[sighting.first : sighting.end + 1]
+        held = self.tokens.indices[edges[0] : edges[-1]]
+        places = np.searchsorted(weights.indices[own][:-1], held)
+        gains = np.maximum(weights.data[own][places], 0) * (weights.indices[own][places] == held)
+        so_far = np.cumsum(gains**2)
+        at = edges[0] + np.searchsorted(so_far, so_far[-1] * np.array([0.5, 0.9]))
+        middle, last = sighting.first + np.searchsorted(edges, at, side="right") - 1
+        return int(middle), int(last)
+
+    def _likeliest_start(self, stretch: Stretch, middle: int, taken: dict[int, Piece]) -> int:
+        first = max(stretch.first, middle - 2 * self.limits.marks_)
+        marks = np.arange(first, middle + 1)
+        chances = np.where([mark in taken for mark in marks.tolist()], 0, self.survey.opens[marks])
+        ago = (
+            self.survey.marks.times[middle] - self.survey.marks.times[marks]
+        ) / self.limits.seconds_
+        return int(marks[np.argmax(np.log(chances + _LEAST_CHANCE) - 4 * np.abs(ago - 0.1))])
+
+    def _load(self, sighting: Sighting) -> Load:
+        scores = sighting.scores
+        rivals = np.argsort(-scores, kind="stable")
+        ranked = [sighting.site, *rivals[scores[rivals] <= self.threshold][: self.top - 1]]
+        shares = np.clip(scores[ranked], 0, 1).tolist()
+        candidates = tuple(map(Candidate, self.matcher.sites_[ranked].tolist(), shares))
+        evidence = scores[sighting.site].item()
+        return Load(NAMED, candidates, evidence, self.threshold, reason=AMONG_OTHERS)
