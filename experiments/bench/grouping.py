@@ -39,14 +39,16 @@ def run() -> list[Comparison]:
 
     rows = []
     for name, save, rest in [
-        ("lossless, among unrelated photos", np.asarray, unrelated),
+        ("lossless, among unrelated photos", _lossless, unrelated),
         ("JPEG 75, among photos treated alike", _as_jpeg, alike),
     ]:
         sketches = [sketch(save(image)) for _, _, image in planted] + rest
         started = time.process_time()
         groups = find_groups(enumerate(sketches))
         cost = each + (time.process_time() - started) / len(sketches)
-        numbers = [group and group.number for group in map(groups.get, range(len(sketches)))]
+        numbers = [
+            group.number if group else None for group in map(groups.get, range(len(sketches)))
+        ]
         rows.append(
             Comparison(
                 f"Group {len(planted)} attacked images, {name}: each",
@@ -123,6 +125,10 @@ def _treated(image: np.ndarray, number: int) -> np.ndarray:
 
 def _added(image: np.ndarray, change: np.ndarray) -> np.ndarray:
     return (image + change).round().clip(0, 255).astype(np.uint8)
+
+
+def _lossless(image: np.ndarray) -> np.ndarray:
+    return image
 
 
 def _as_jpeg(image: np.ndarray) -> np.ndarray:

@@ -65,7 +65,8 @@ def check_apart(clean: Path, attacked: Path) -> None:
 
 def evaluate(clean: Iterable[Finding], attacked: Iterable[Finding]) -> Evaluation:
     """Score the findings of `scan_files` on two folders. An unjudged image ranks lowest."""
-    unreadable, verdicts, scores, said = [], {}, [], []
+    unreadable, verdicts, scores = [], {}, []
+    said: list[str] = []
     for side, findings in {"clean": clean, "attacked": attacked}.items():
         start = len(said)
         for finding in findings:

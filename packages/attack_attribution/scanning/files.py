@@ -109,7 +109,7 @@ class _Examiner:
         images = (image for part in parts for image in part.images())
         if self.investigator:
             return [self._investigate(self.investigator, *image) for image in images]
-        batches = jobs.batched(images, lambda image: np.size(image[1]) / BATCH_VALUES)
+        batches = jobs.batched(images, lambda image: getattr(image[1], "size", 0) / BATCH_VALUES)
         return [finding for batch in batches for finding in self._examine(batch)]
 
     def _examine(self, batch: list[tuple[Origin, np.ndarray | UserError]]) -> Iterator[Finding]:

@@ -55,9 +55,10 @@ class Part:
         if isinstance(self.content, UserError):
             yield self.origin, self.content
             return
+        labelled: Iterator[tuple[str, np.ndarray]]
         if isinstance(self.content, Block):
-            found = zip(self.content.labels, self.content.values, strict=True)
-            labelled, span = iter(found), self.content.span
+            labelled = zip(self.content.labels, self.content.values, strict=True)
+            span = self.content.span
         else:
             labelled, span = pictures.frames(self.content), None
         try:

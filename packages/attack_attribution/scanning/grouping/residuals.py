@@ -11,7 +11,7 @@ import numpy as np
 from attack_attribution.scanning.grouping.signs import SIGMAS, Signs, signs_of
 
 FINE_BITS, FAINT_BITS, BROAD_BITS = 1024, 16384, 4096
-BRIGHTNESS, GREEN_AGAINST_MAGENTA = np.float32([1, 1, 1]), np.float32([1, -2, 1])
+BRIGHTNESS, GREEN_AGAINST_MAGENTA = np.array([[1, 1, 1], [1, -2, 1]], np.float32)
 #: Pairs of a step and its weight.
 Taps = tuple[tuple[int, int], ...]
 SLOPE: Taps = ((0, 1), (1, -1))
