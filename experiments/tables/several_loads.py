@@ -74,11 +74,11 @@ def in_turn(results: Results) -> Table:
     rows: list[list[Entry | str]] = [
         [data, background, *_rates(record, kind), value(record, f"{kind}_starts")]
         for data, record in _cells(results).items()
-        for kind, background in (("in_turn", "none"), ("busy", "a busy tunnel"))
+        for kind, background in (("in_turn", "none"), ("busy", "other pages"))
     ]
     notes = [
-        "Each capture holds three test visits, with 0.05 to 5 seconds between them. The busy "
-        "tunnel is the lab's SSH recording, played back to back beside them. The last column is "
+        "Each capture holds three test visits, with 0.05 to 5 seconds between them. The background "
+        "is the lab's unmonitored pages through Shadowsocks, played back to back. The last column is "
         "the share of right names whose start is within a second of the true one.",
         "A load that stands alone needs the evidence of a single visit, which is stricter than "
         "that for overlapping loads. So fewer are named, and fewer of the names are wrong.",

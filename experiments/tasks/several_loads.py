@@ -12,6 +12,7 @@ from experiments.tasks._identifying import IdentifyingTask
 from forensic_core import cache
 from forensic_core.errors import NotApplicable
 from forensic_core.evaluation import Metrics, prefixed, rate
+from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.identification.evaluating import Judged, judge_all, score
 from traffic_fingerprinting.lab import embedded
 from traffic_fingerprinting.loads import scenes
@@ -19,7 +20,6 @@ from traffic_fingerprinting.traces import TraceSet
 
 FPR = 0.01
 _GAPS = 0.05, 5.0  # seconds between loads in turn, drawn evenly on a logarithmic scale
-_BACKGROUND = "ssh"  # the lab tunnel whose loads run beside the others
 _CLOSE = 1.0  # seconds
 
 
@@ -30,7 +30,7 @@ class SeveralLoads(IdentifyingTask):
     - `two` and `three`: test visits that overlap.
     - `in_turn`: three test visits, one after the other. `in_turn_starts` is the share of their
       right names whose start is within a second.
-    - `busy`: the same, beside a second tunnel that is never idle.
+    - `busy`: the same, beside a stream of unmonitored lab pages that never pauses.
     - `tabs`: two real tabs, where the lab recorded them.
     """
 
@@ -42,7 +42,7 @@ class SeveralLoads(IdentifyingTask):
 
     def fingerprint(self, data: Data) -> str:
         tabs = _real_tabs(data)
-        extras = [embedded.load(_BACKGROUND), *([tabs] if tabs else [])]
+        extras = [_background(), *([tabs] if tabs else [])]
         return cache.key(super().fingerprint(data), [traces.digest() for traces in extras])
 
     def run(self, cell: Cell) -> Outcome:
@@ -84,9 +84,14 @@ def _real_tabs(data: Data) -> TraceSet | None:
     return None if data.path or tunnel not in embedded.TWO_TABS else embedded.load_two_tabs(tunnel)
 
 
+def _background() -> TraceSet:
+    traces = embedded.load("shadowsocks")
+    return traces.take(traces.labels == UNMONITORED)
+
+
 def _with_background(made: scenes.Scenes, rng: np.random.Generator) -> scenes.Scenes:
-    """The same scenes, with another tunnel's loads back to back from their start to their end."""
-    noise = replace(embedded.load(_BACKGROUND), unit=made.traces.unit)
+    """The same scenes, with other pages' loads back to back from their start to their end."""
+    noise = replace(_background(), unit=made.traces.unit)
     lasting = scenes.durations(made.traces)[:, None]
     most = int(lasting.max() / scenes.durations(noise).min()) + 1
     others = rng.integers(len(noise), size=(len(lasting), most))

@@ -16,6 +16,7 @@ AMONG_OTHERS = "It was found among other traffic."
 _WINDOW = 3  # visits' worth of marks
 _WINDOWS_AT_ONCE = 1000
 _LEAST_CHANCE = 1e-3
+_RECENCY = 4  # what a start loses, in log odds, for each visit's length that it lies back
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,8 @@ class Overlaps:
     def with_sightings(self, stretch: Stretch, sightings: list[Sighting]) -> list[Piece]:
         """The stretch's pieces, with a named one for each sighting that none of them explains."""
         pieces = {piece.mark: piece for piece in stretch.pieces}
-        starts = np.array([*pieces, stretch.end])
         claimed: dict[str | None, list[tuple[int, int]]] = {}
-        for piece, end in zip(stretch.pieces, starts[1:].tolist(), strict=True):
+        for piece, end in zip(stretch.pieces, [*pieces, stretch.end][1:], strict=True):
             claimed.setdefault(piece.load.label, []).append((piece.mark, end))
         added = []
         for sighting in sightings:
@@ -81,20 +81,13 @@ class Overlaps:
                 continue
             spans.append((sighting.first, sighting.end))
             middle, last = self._whereabouts(sighting)
-            times = self.survey.marks.times
-            earliest = times[middle] - self.limits.seconds_
-            nearby = starts[np.searchsorted(starts, sighting.first - self.limits.marks_) :]
-            free = [
-                mark
-                for mark in nearby[: np.searchsorted(nearby, middle, side="right")].tolist()
-                if not pieces[mark].load.label and (times[mark] >= earliest or len(starts) == 2)
-            ]
-            if free and not (stretch.oversize and times[free[-1]] < earliest):
-                pieces[free[-1]] = replace(pieces[free[-1]], load=self._load(sighting))
+            mark, load = self._likeliest_start(stretch, middle, pieces), self._load(sighting)
+            end = int(self.survey.marks.packets[last]) + 1
+            if mark in pieces and not pieces[mark].load.label:
+                end = end if stretch.oversize else max(end, pieces[mark].end)
+                pieces[mark] = replace(pieces[mark], end=end, load=load)
             else:
-                mark = self._likeliest_start(stretch, middle, pieces)
-                end = int(self.survey.marks.packets[last]) + 1
-                added.append(Piece(mark, self.survey.packet_at(mark), end, self._load(sighting)))
+                added.append(Piece(mark, self.survey.packet_at(mark), end, load))
         return sorted([*pieces.values(), *added], key=lambda piece: piece.first)
 
     def _windows(self, stretch: Stretch) -> Iterator[tuple[int, int]]:
@@ -122,14 +115,18 @@ class Overlaps:
         middle, last = sighting.first + np.searchsorted(edges, at, side="right") - 1
         return int(middle), int(last)
 
-    def _likeliest_start(self, stretch: Stretch, middle: int, taken: dict[int, Piece]) -> int:
-        first = max(stretch.first, middle - 2 * self.limits.marks_)
-        marks = np.arange(first, middle + 1)
-        chances = np.where([mark in taken for mark in marks.tolist()], 0, self.survey.opens[marks])
-        ago = (
-            self.survey.marks.times[middle] - self.survey.marks.times[marks]
-        ) / self.limits.seconds_
-        return int(marks[np.argmax(np.log(chances + _LEAST_CHANCE) - 4 * np.abs(ago - 0.1))])
+    def _likeliest_start(self, stretch: Stretch, middle: int, pieces: dict[int, Piece]) -> int:
+        """The mark that looks most like an opening, shortly before the `middle` of a load."""
+        marks = np.arange(max(stretch.first, middle - 2 * self.limits.marks_), middle + 1)
+        chances = self.survey.opens[marks]
+        for place, mark in enumerate(marks.tolist()):
+            if mark in pieces and pieces[mark].load.label:
+                chances[place] = 0
+            elif mark == stretch.first and not stretch.oversize:
+                chances[place] = 1
+        times = self.survey.marks.times
+        earlier = (times[middle] - times[marks]) / self.limits.seconds_
+        return int(marks[np.argmax(np.log(chances + _LEAST_CHANCE) - _RECENCY * earlier)])
 
     def _load(self, sighting: Sighting) -> Load:
         scores = sighting.scores

@@ -36,7 +36,6 @@ class Survey:
     def of(cls, model: Identifier, traces: TraceSet) -> Self:
         marks = model.matcher_.marks(traces) if model.matcher_ else Marks.of(traces)
         opens, alone = model.onsets_.chances(marks) if model.onsets_ else np.zeros((2, len(marks)))
-        opens[np.isinf(marks.pauses)] = 1
         volumes = np.append(0, np.cumsum(np.abs(traces.sizes), dtype=np.int64))
         return cls(traces, scenes.clock(traces), scenes.gaps(traces), volumes, marks, opens, alone)
 

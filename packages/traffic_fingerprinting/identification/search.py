@@ -8,7 +8,7 @@ import numpy as np
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.capture.visits import SHORTEST_VISIT
 from traffic_fingerprinting.identification.identifier import Identifier
-from traffic_fingerprinting.identification.overlaps import Overlaps, Stretch
+from traffic_fingerprinting.identification.overlaps import AMONG_OTHERS, Overlaps, Stretch
 from traffic_fingerprinting.identification.pieces import (
     Piece,
     Survey,
@@ -41,7 +41,8 @@ def find_loads(
     model.attack_.check(filled)
     survey = Survey.of(model, filled)
     pieces = cut(model, survey, fpr, top, silence or np.inf)
-    stretches = _stretches(model, survey, pieces, naming_level(model, fpr))
+    level = naming_level(model, fpr)
+    stretches = _stretches(model, survey, pieces, level)
     found = [stretch.pieces for stretch in stretches]
     if model.matcher_ and model.crowd_:
         overlaps = Overlaps(model, survey, fpr, top)
@@ -52,7 +53,7 @@ def find_loads(
         if len(own) > 1 or stretch.oversize:
             own = [_unsure_if_dismissed(piece, naming) for piece in own]
         by_trace[survey.marks.rows[stretch.first]] += own
-    loads = (_as_loads(model, survey, own) for own in by_trace)
+    loads = (_as_loads(model, survey, own, level) for own in by_trace)
     return [
         next(loads) if length else model.judge(traces[row : row + 1], fpr, top)
         for row, length in enumerate(traces.lengths)
@@ -90,18 +91,19 @@ def _unsure_if_dismissed(piece: Piece, naming: float) -> Piece:
     return replace(piece, load=replace(piece.load, verdict=UNSURE, threshold=naming, reason=MIXED))
 
 
-def _as_loads(model: Identifier, survey: Survey, pieces: list[Piece]) -> list[Load]:
+def _as_loads(model: Identifier, survey: Survey, pieces: list[Piece], level: float) -> list[Load]:
     """One trace's pieces, without keep-alives and the like, unless nothing else is there."""
 
     def volume(piece: Piece) -> int:
         return survey.volumes[piece.end] - survey.volumes[piece.first]
 
     def is_load(piece: Piece) -> bool:
-        if piece.end - piece.first < SHORTEST_VISIT:
-            return False
-        opens = is_sure_start(survey, piece) and np.isfinite(survey.gaps[piece.first])
-        is_plain = piece.load.evidence > max(piece.load.threshold, 0) and piece.load.label
-        return bool(is_plain or opens or volume(piece) >= model.limits_.least_bytes_)
+        if piece.load.reason == AMONG_OTHERS:
+            return True
+        stands_out = piece.load.label and piece.load.evidence > level
+        is_large = volume(piece) >= model.limits_.least_bytes_
+        is_long = piece.end - piece.first >= SHORTEST_VISIT
+        return is_long and bool(stands_out or is_large or is_sure_start(survey, piece))
 
     return [
         replace(piece.load, start=survey.moment(piece.first), end=survey.moment(piece.end - 1))
