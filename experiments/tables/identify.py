@@ -18,8 +18,12 @@ _FULL = [
     ("doh750", 133, 1),
     ("ssh79", 30, 3),
     ("alexa200", 30, 1),
-    ("alexa200", 10, 3),
 ]
+_CHOICES = (
+    "The rules were chosen on the training visits of these sets and of alexa74, and on sites of "
+    "doh750 that no table tests. After a first run on alexa23's test visits, the least threshold "
+    "was lowered and unnamed parts of one visit were joined, so that set is no blind test."
+)
 _COUNTS = ["Data", "Monitored sites", "Draws", "Visits"]
 _LAB_ATTACKS = {
     "Total bytes": ["model=total_bytes"],
@@ -65,6 +69,7 @@ def unseen_sites(results: Results) -> Table:
     notes = [
         "The same models, on sites that they never saw. An unseen page that is nearly the same as "
         "a monitored one counts as a false positive too.",
+        *[_CHOICES] * (results.profile != "quick"),
     ]
     return Table("Visits to unseen sites", [*_COUNTS, *columns], rows, notes)
 

@@ -78,8 +78,8 @@ def in_turn(results: Results) -> Table:
     ]
     notes = [
         "Each capture holds three test visits, with 0.05 to 5 seconds between them. The background "
-        "is the lab's unmonitored pages through Shadowsocks, played back to back. The last column is "
-        "the share of right names whose start is within a second of the true one.",
+        "is the lab's unmonitored pages through Shadowsocks, played back to back. The last "
+        "column is the share of right names whose start is within a second of the true one.",
         "A load that stands alone needs the evidence of a single visit, which is stricter than "
         "that for overlapping loads. So fewer are named, and fewer of the names are wrong.",
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from traffic_fingerprinting.identification.identifier import Identifier
+from traffic_fingerprinting.identification.identifier import FOREIGN, Identifier
 from traffic_fingerprinting.identification.pieces import Piece, Survey
 from traffic_fingerprinting.identification.verdict import NAMED, Candidate, Load
 from traffic_fingerprinting.loads.crowd import runner_up
@@ -27,6 +27,10 @@ class Stretch:
     first: int
     end: int
     oversize: bool  # more bytes or seconds than one visit takes
+
+    @property
+    def is_foreign(self) -> bool:
+        return all(piece.load.reason == FOREIGN for piece in self.pieces)
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Overlaps:
         self.by_site: csr_array = self.matcher.weights_.T.tocsr()
 
     def sightings(self, stretches: list[Stretch]) -> list[list[Sighting]]:
-        """For each stretch, strongest first. One that passes for a single visit has none."""
+        """For each stretch, strongest first. A single visit has none, nor has another tunnel."""
         windows = np.array(
             [(i, *span) for i, stretch in enumerate(stretches) for span in self._windows(stretch)]
         )
@@ -64,8 +68,10 @@ class Overlaps:
                 stretch, first, end = part[row].tolist()
                 found[stretch].append(Sighting(site, first, end, scores[row]))
         return [
-            sorted(each, key=lambda x: -x.scores[x.site]) if is_crowded else []
-            for each, is_crowded in zip(found, crowded, strict=True)
+            sorted(each, key=lambda x: -x.scores[x.site])
+            if is_crowded and not stretch.is_foreign
+            else []
+            for stretch, each, is_crowded in zip(stretches, found, crowded, strict=True)
         ]
 
     def with_sightings(self, stretch: Stretch, sightings: list[Sighting]) -> list[Piece]:

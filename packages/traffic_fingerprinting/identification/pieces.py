@@ -25,7 +25,7 @@ class Survey:
     """Traces, none of them empty, with what is known of each packet and each mark."""
 
     traces: TraceSet
-    times: np.ndarray  # (packets,)
+    times: np.ndarray  # (packets,) as the model counts them: evenly, if it learned no times
     gaps: np.ndarray  # (packets,)
     volumes: np.ndarray  # (packets + 1,) bytes so far
     marks: Marks
@@ -34,10 +34,11 @@ class Survey:
 
     @classmethod
     def of(cls, model: Identifier, traces: TraceSet) -> Self:
-        marks = model.matcher_.marks(traces) if model.matcher_ else Marks.of(traces)
+        seen = traces if model.limits_.has_times_ else replace(traces, times=None)
+        marks = model.matcher_.marks(seen) if model.matcher_ else Marks.of(seen)
         opens, alone = model.onsets_.chances(marks) if model.onsets_ else np.zeros((2, len(marks)))
         volumes = np.append(0, np.cumsum(np.abs(traces.sizes), dtype=np.int64))
-        return cls(traces, scenes.clock(traces), scenes.gaps(traces), volumes, marks, opens, alone)
+        return cls(traces, scenes.clock(seen), scenes.gaps(seen), volumes, marks, opens, alone)
 
     def packet_at(self, mark: int) -> int:
         """The packet that follows the longest silence before this mark."""
@@ -46,11 +47,17 @@ class Survey:
 
     def moment(self, packet: int) -> float:
         """Seconds into its trace or, without times, packets."""
-        time = self.times[packet].item()
-        return time if self.traces.has_times else round(time / scenes.TICK)
+        times = self.traces.times
+        return round(self.times[packet] / scenes.TICK) if times is None else times[packet].item()
 
-    def spans(self, edges: list[tuple[int, int]]) -> TraceSet:
-        """Each run of packets as a trace of its own."""
+    def judge(
+        self, model: Identifier, edges: list[tuple[int, int]], fpr: float, top: int
+    ) -> list[Load]:
+        """A verdict on each run of packets, taken as one visit."""
+        with model.attack_.trusting_direction():
+            return model.judge(self._spans(edges), fpr, top)
+
+    def _spans(self, edges: list[tuple[int, int]]) -> TraceSet:
         firsts, ends = np.array(edges).T
         lengths = ends - firsts
         offsets = np.append(0, np.cumsum(lengths))
@@ -89,8 +96,7 @@ def cut(
 
     def judge(edges: list[tuple[int, int]]) -> list[Load]:
         if new := [span for span in edges if span not in judged]:
-            with model.attack_.trusting_direction():
-                judged.update(zip(new, model.judge(survey.spans(new), fpr, top), strict=True))
+            judged.update(zip(new, survey.judge(model, new, fpr, top), strict=True))
         return [judged[span] for span in edges]
 
     marks = _cuts(model, survey, silence)

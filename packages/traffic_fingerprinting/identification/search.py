@@ -47,6 +47,7 @@ def find_loads(
     if model.matcher_ and model.crowd_:
         overlaps = Overlaps(model, survey, fpr, top)
         found = list(map(overlaps.with_sightings, stretches, overlaps.sightings(stretches)))
+    found = _without_doubtful_cuts(model, survey, stretches, found, fpr, top)
     by_trace: list[list[Piece]] = [[] for _ in range(len(filled))]
     naming = model.calibration_.threshold(fpr)
     for stretch, own in zip(stretches, found, strict=True):
@@ -83,6 +84,32 @@ def _stretches(
         last = pieces[end].mark if end < len(pieces) else len(survey.marks)
         stretches.append(Stretch(pieces[first:end], head.mark, last, bool(oversize)))
     return stretches
+
+
+def _without_doubtful_cuts(
+    model: Identifier,
+    survey: Survey,
+    stretches: list[Stretch],
+    found: list[list[Piece]],
+    fpr: float,
+    top: int,
+) -> list[list[Piece]]:
+    """One visit's worth of traffic with no name in it is one load.
+
+    An unknown page's further connections look just like the openings of other loads.
+    """
+    doubtful = {
+        place: (own[0].first, own[-1].end)
+        for place, (stretch, own) in enumerate(zip(stretches, found, strict=True))
+        if len(own) > 1 and not (stretch.oversize or any(piece.load.label for piece in own))
+    }
+    if not doubtful:
+        return found
+    wholes = dict(zip(doubtful, survey.judge(model, [*doubtful.values()], fpr, top), strict=True))
+    return [
+        [replace(own[0], end=own[-1].end, load=wholes[place])] if place in wholes else own
+        for place, own in enumerate(found)
+    ]
 
 
 def _unsure_if_dismissed(piece: Piece, naming: float) -> Piece:

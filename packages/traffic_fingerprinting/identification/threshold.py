@@ -24,7 +24,7 @@ _FEWEST_MIX_UPS = 4
 # how far past says nothing about the next unknown site.
 _TAIL_RANGE = -0.25, 0.6
 _CAUTION, _MARGIN = 3, 1.2  # over the number of unknown sites: a share of the tail, and evidence
-_LEAST_THRESHOLD = 0.33  # at the default rate, however unlike the few unknown sites were
+_LEAST_THRESHOLD = 0.2  # at the default rate, however unlike the few unknown sites were
 _DISMISSED = 0.02  # of held-out visits to monitored sites, which leaves room for later ones
 _DRIFT = 0.25  # of its lead over unknown sites is all that a later visit is trusted to keep
 

@@ -25,9 +25,11 @@ class VisitLimits(Method):
         if version == 1:
             learned["most_bytes_"] = _MARGIN * max(learned["most_bytes_"].values())
             learned |= {"long_pause_": learned["pause_"], "seconds_": math.inf, "marks_": 0}
+            learned["has_times_"] = True
         return settings, learned
 
     def fit(self, visits: TraceSet, marks: Marks) -> Self:
+        self.has_times_ = visits.has_times
         totals = visits.sums(np.abs(visits.sizes))
         self.least_bytes_ = float(np.quantile(totals, 0.02)) / 2
         self.most_bytes_ = _MARGIN * float(np.quantile(totals, 0.99))

@@ -93,6 +93,10 @@ def test_visits_without_times_are_found_by_their_packets():
     members = np.array([[0, 20]])
     (loads,) = find_loads(model, scenes.merge(new, members, scenes.in_turn(new, members, 0)).traces)
     assert [(load.label, load.start) for load in loads] == [("site0", 0), ("site3", new.lengths[0])]
+    timed = visit_pages(range(5), 6, seed=1)
+    made = scenes.merge(timed, members, scenes.in_turn(timed, members, 7))
+    starts = [load.start for load in find_loads(model, made.traces)[0]]
+    assert starts == pytest.approx(made.starts[0].tolist())
 
 
 @settings(max_examples=15, deadline=None)
