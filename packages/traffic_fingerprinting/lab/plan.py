@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from forensic_core.errors import UserError
+from forensic_core.errors import UserError, parameter
 from forensic_core.files import find_files
 from forensic_core.predictions import UNMONITORED
 
@@ -66,7 +66,7 @@ def choose_pages(
     if len(weights) < (count := sites + unmonitored):
         raise UserError(
             f"{folder} holds {len(weights)} HTML pages and {count} were asked for. "
-            "Add pages, or lower --sites or --unmonitored."
+            f"Add pages, or lower {parameter('sites')} or {parameter('unmonitored')}."
         )
     median = sorted(weights.values())[len(weights) // 2]
     pages = sorted(weights, key=lambda page: abs(weights[page] - median))[:count]

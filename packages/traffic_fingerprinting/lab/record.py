@@ -11,7 +11,7 @@ from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
-from forensic_core.errors import UserError, require_version
+from forensic_core.errors import UserError, parameter, require_version
 from forensic_core.files import atomic, write_text
 from forensic_core.progress import track
 from traffic_fingerprinting.lab import hosts, programs
@@ -75,8 +75,9 @@ def _claim(output: Path, manifest: dict[str, object]) -> None:
         raise UserError(f"{path} does not describe a recording. Choose a new folder.") from None
     if found != manifest:
         raise UserError(
-            f"{output} holds a recording of other pages. Repeat its --sites, --unmonitored "
-            "and --seed to continue it, or choose a new folder."
+            f"{output} holds a recording of other pages. Repeat its {parameter('sites')}, "
+            f"{parameter('unmonitored')} and {parameter('seed')} to continue it, "
+            "or choose a new folder."
         )
 
 

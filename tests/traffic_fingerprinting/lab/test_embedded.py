@@ -32,3 +32,9 @@ def test_packing_loses_nothing_and_a_newer_version_is_refused(tmp_path, monkeypa
     monkeypatch.setattr(embedded, "VERSION", 0)
     with pytest.raises(UserError, match="Upgrade"):
         embedded.unpack(tmp_path / "set.npz")
+
+
+@pytest.mark.parametrize("tunnel", embedded.TWO_TABS)
+def test_two_tabs_load_two_of_the_same_pages(tunnel):
+    pages, label_sets = set(embedded.load(tunnel).labels), embedded.load_two_tabs(tunnel).label_sets
+    assert [len(pages.intersection(tabs)) for tabs in label_sets] == [2] * 80

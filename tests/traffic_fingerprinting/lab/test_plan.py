@@ -3,7 +3,13 @@ from collections import Counter
 import pytest
 
 from forensic_core.errors import UserError
-from traffic_fingerprinting.lab.plan import Conditions, choose_pages, page_weight, schedule
+from traffic_fingerprinting.lab.plan import (
+    Conditions,
+    choose_pages,
+    page_weight,
+    schedule,
+    schedule_pairs,
+)
 
 
 def test_a_page_weighs_what_it_loads(tmp_path):
@@ -40,3 +46,11 @@ def test_conditions_vary_and_follow_the_seed():
     drawn = [Conditions.draw(str(seed)) for seed in range(30)]
     assert drawn[0] == Conditions.draw("0")
     assert all(len({vars(each)[name] for each in drawn}) > 1 for name in vars(drawn[0]))
+
+
+def test_two_tabs_load_two_sites_and_are_named_after_both():
+    visits = schedule_pairs("tls", ["a+b.html", "c.html"], 5, seed=0)
+    assert len({visit.capture for visit in visits}) == 5
+    for visit in visits:
+        assert {visit.page, visit.second_page} == {"a+b.html", "c.html"}
+        assert set(visit.capture.split("/")[2].split("+")) == {"a%2Bb.html", "c.html"}
