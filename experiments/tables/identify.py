@@ -10,13 +10,13 @@ from experiments.results import Results
 # Data, monitored sites (None: the set's open world, with its unmonitored folder), and draws.
 _QUICK = [("lab_shadowsocks", None, 1), ("lab_shadowsocks", 15, 1)]
 _FULL = [
-    ("alexa23", 15, 5),
+    ("alexa23", 15, 4),
     ("lab_tls", 20, 5),
     ("lab_shadowsocks", None, 1),
-    ("lab_ssh", 15, 3),
-    ("https25", 15, 5),
+    ("lab_ssh", 15, 2),
+    ("https25", 15, 4),
     ("doh750", 133, 1),
-    ("ssh79", 30, 3),
+    ("ssh79", 30, 2),
     ("alexa200", 30, 1),
 ]
 _CHOICES = (

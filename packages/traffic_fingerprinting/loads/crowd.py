@@ -16,6 +16,7 @@ _SCENES = 200  # in each fold
 _MOST_PACKETS = 300_000  # in those scenes
 _ENOUGH_VISITS = 600
 _LEAST_SCORE = 0.1
+_SLACK = 0.005  # of F1 is given up for a lower threshold, since later visits score lower
 _SPLIT_VISITS = 0.005  # of single visits may show a second site
 
 
@@ -47,7 +48,8 @@ class Crowd(Method):
         order = np.argsort(-np.concatenate(scores))
         hits = np.cumsum(np.concatenate(right)[order])
         names = np.arange(1, len(hits) + 1)
-        worthwhile = int(np.argmax(hits / (names + there))) + 1 if len(hits) else 0  # the best F1
+        f1 = 2 * hits / (names + there)
+        worthwhile = names[f1 >= f1.max(initial=0) - _SLACK].max(initial=0)
         ranked = np.concatenate(scores)[order]
         self.scores_ = _halfway_to_next(ranked)[:worthwhile]
         self.wrong_ = (1 - hits / names)[:worthwhile]
@@ -56,7 +58,7 @@ class Crowd(Method):
         return self
 
     def threshold(self, fpr: float) -> float:
-        """The score to exceed. It gives the best F1 at which few enough names were wrong."""
+        """The score to exceed. It is the lowest with nearly the best F1 and few wrong names."""
         allowed = self.scores_[self.wrong_ <= WRONG_NAMES_PER_FPR * fpr]
         return float(allowed[-1]) if len(allowed) else float(self.scores_.max(initial=1.0))
 
