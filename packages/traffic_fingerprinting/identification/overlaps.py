@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from traffic_fingerprinting.identification.identifier import FOREIGN, Identifier
-from traffic_fingerprinting.identification.pieces import Piece, Survey
+from traffic_fingerprinting.identification.pieces import POSSIBLE_START, Piece, Survey
 from traffic_fingerprinting.identification.verdict import NAMED, Candidate, Load
 from traffic_fingerprinting.loads.crowd import runner_up
 from traffic_fingerprinting.loads.matcher import Matcher
@@ -15,6 +15,7 @@ from traffic_fingerprinting.loads.matcher import Matcher
 AMONG_OTHERS = "It was found among other traffic."
 _WINDOW = 3  # visits' worth of marks
 _WINDOWS_AT_ONCE = 1000
+_BEYOND_DOUBT = 0.55  # two sites with this score are more than one page can pass for
 _LEAST_CHANCE = 1e-3
 _RECENCY = 4  # what a start loses, in log odds, for each visit's length that it lies back
 
@@ -62,8 +63,10 @@ class Overlaps:
         crowded = [len(stretch.pieces) > 1 or stretch.oversize for stretch in stretches]
         for part in np.split(windows, range(_WINDOWS_AT_ONCE, len(windows), _WINDOWS_AT_ONCE)):
             scores = self.matcher.between(self.tokens, part[:, 1], part[:, 2])
-            for stretch in part[runner_up(scores) > self.second, 0]:
-                crowded[stretch] = True
+            seconds = runner_up(scores)
+            for row in np.flatnonzero(seconds > self.second):
+                stretch = part[row, 0]
+                crowded[stretch] |= self._holds_two(stretches[stretch], seconds[row])
             for row, site in np.argwhere(scores > self.threshold).tolist():
                 stretch, first, end = part[row].tolist()
                 found[stretch].append(Sighting(site, first, end, scores[row]))
@@ -95,6 +98,14 @@ class Overlaps:
             else:
                 added.append(Piece(mark, self.survey.packet_at(mark), end, load))
         return sorted([*pieces.values(), *added], key=lambda piece: piece.first)
+
+    def _holds_two(self, stretch: Stretch, second: float) -> bool:
+        """Whether a second site's score shows a second load in what looks like one visit.
+
+        An unknown page that shares files with two monitored ones scores a little for both.
+        """
+        reopens = (self.survey.opens[stretch.first + 1 : stretch.end] > POSSIBLE_START).any()
+        return bool(second > _BEYOND_DOUBT or stretch.pieces[0].load.label or reopens)
 
     def _windows(self, stretch: Stretch) -> Iterator[tuple[int, int]]:
         """Spans of marks, of which one holds the whole of any usual load, and not much more."""

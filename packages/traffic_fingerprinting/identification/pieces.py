@@ -12,7 +12,7 @@ from traffic_fingerprinting.loads import scenes
 from traffic_fingerprinting.loads.marks import Marks
 from traffic_fingerprinting.traces import TraceSet
 
-_POSSIBLE, _SURE = 0.2, 0.6  # chances that a load starts
+POSSIBLE_START, _SURE = 0.2, 0.6  # chances that a load starts
 _CLOSEST = 3  # marks between two starts
 _LOOSEST_RATE = 0.05  # a looser one names fragments too, and must not keep them apart
 _PLAIN_EVIDENCE = 0.5  # stands in for a model that has no threshold
@@ -143,7 +143,7 @@ def _cuts(model: Identifier, survey: Survey, silence: float) -> list[int]:
     pauses = survey.marks.pauses
     forced = pauses > min(model.limits_.long_pause_, silence)
     chances = np.where(forced, np.inf, survey.opens)
-    peak = chances > _POSSIBLE
+    peak = chances > POSSIBLE_START
     for step in range(1, _CLOSEST):
         peak[step:] &= chances[step:] > chances[:-step]
         peak[:-step] &= chances[:-step] >= chances[step:]

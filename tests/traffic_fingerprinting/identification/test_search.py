@@ -34,8 +34,8 @@ def test_later_visits_are_named_as_promised_and_hardly_ever_dismissed(lab):
     )
     assert named > 0.85 and named == pytest.approx(model.promise(), abs=0.1)
     assert share(found, "unmonitored") <= 0.05
-    # Two of the fifteen unknown pages are near twins of monitored ones.
-    assert share(strangers, "named") <= 2 / 15 and share(strangers, "unmonitored") > 0.25
+    # Several of these pages share pictures with two monitored ones, and must not pass for both.
+    assert share(strangers, "named") <= 0.05 and share(strangers, "unmonitored") > 0.25
     for load, *_ in found + strangers:
         assert (load.evidence > load.threshold) == (load.verdict == "named")
         assert (load.label is None) == (load.verdict != "named")
@@ -62,7 +62,7 @@ def test_loads_in_turn_get_a_row_each_with_their_starts(lab, gap):
     assert np.mean(np.abs(made.starts[0, nearest] - [load.start for load in loads]) < 0.1) > 0.9
     names = [(load.label, made.traces.tabs[0, i]) for load, i in zip(loads, nearest, strict=True)]
     right = sum(given == true for given, true in names)
-    assert right > 0.85 * len(known) and sum(bool(given) for given, _ in names) - right <= 5
+    assert right > 0.85 * len(known) and sum(bool(given) for given, _ in names) - right <= 3
 
 
 def test_overlapping_loads_are_named_whether_merged_or_real(lab):
