@@ -52,7 +52,8 @@ def run_name(cell: Cell) -> str:
         if not _UNNAMED.fullmatch(key)
     }
     last = [settings.pop(key) for key in ("profile", "seed") if key in settings]
-    words = [cell.method_name, *settings.values(), cell.data.name, cell.experiment, *last]
+    task = cell.overrides.get("task.name", cell.experiment)  # which a sweep may vary
+    words = [cell.method_name, *settings.values(), cell.data.name, task, cell.experiment, *last]
     return " ".join(word for word in dict.fromkeys(words) if word not in _USUAL)[:LONGEST_NAME]
 
 

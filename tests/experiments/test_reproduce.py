@@ -99,7 +99,9 @@ def test_a_sweep_on_a_cluster_equals_a_local_one(dask_cluster):
 def test_every_page_is_drawn_from_its_recorded_results(name, monkeypatch):
     monkeypatch.delenv("TELLTRACE_DATA", raising=False)  # the catalogue has each set's digest
     recorded = read_records(places.RESULTS / "records" / f"{name}.jsonl")
-    sections = load_page(name).fill(Results("full", recorded))
+    results = Results("full", recorded)
+    sections = load_page(name).fill(results)
+    assert len(set(map(logbook.run_name, results.cells.values()))) == len(results.cells)
     asked = {record.key for filled in sections for record in filled.records}
     assert recorded, "the page has no record"
     assert {record.key for record in recorded} == asked, f"record {name} again, under PROFILE=full"
