@@ -14,6 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import estimator_checks
 from sklearn.utils.validation import check_is_fitted
 
+from attack_attribution.detectors import DETECTORS
 from forensic_core import Method, UserError, model_file
 from traffic_fingerprinting import Trace, TraceSet
 from traffic_fingerprinting.attack import Attack
@@ -68,6 +69,18 @@ def test_numbers_come_back_as_numbers_also_from_a_file(name, tmp_path):
         TraceSet.concatenate([TRACES[::6], empty])
     )
     np.testing.assert_array_equal(predicted, np.array([2, 10, 7, -1]), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("residual", {"copies": 1, "width": 64}), ("laplacian", {"backbone": "small"})],
+)
+def test_a_detector_is_searched_on_a_list_of_images_with_numbers_for_labels(name, settings):
+    rng, spreads = np.random.default_rng(0), [3, 40] * 6
+    images = [rng.integers(100, 100 + spread, (64, 64, 3), np.uint8) for spread in spreads]
+    detector = DETECTORS.create(name, **settings)
+    search = GridSearchCV(detector, {"epochs": [2]}, cv=2, error_score="raise")
+    assert set(search.fit(images, spreads).predict(images).tolist()) <= {3, 40}
 
 
 def test_set_params_is_checked_and_a_refusal_changes_nothing():
