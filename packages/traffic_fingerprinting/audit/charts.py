@@ -90,7 +90,7 @@ def _scale(axes: Axes, label: str, costs: Sequence[float]) -> None:
     least, most = min(costs), max(*costs, 10)
     if most > 4 * _LINEAR:
         axes.set_xscale("symlog", linthresh=_LINEAR, linscale=0.6)
-        steps = (1, 3) if most < 100 * _LINEAR else (1,)
+        steps = (1, 2, 5) if most < 10 * _LINEAR else (1, 3) if most < 100 * _LINEAR else (1,)
         ticks = [0, *(step * 10**power for power in range(2, 9) for step in steps)]
         axes.set_xticks([tick for tick in ticks if tick < 1.6 * most])
         axes.xaxis.set_major_formatter("{x:,.0f}")

@@ -35,7 +35,7 @@ def costs(audit: Audit) -> Section:
         "defenses",
         "What a defense would cost",
         [_verdict(audit, results[1:]), *notes, *skipped(audit.defenses)],
-        ["Defense", "Accuracy", "Extra bytes", "Extra time", "Unbeaten"],
+        ["Defense", "Accuracy", "Extra bytes", "Extra time", UNBEATEN],
         rows,
         {e.variant.family: e.description for e in results if e.variant},
     )
@@ -92,7 +92,7 @@ def bounds(audit: Audit) -> Section:
         "The Bayes error is the least that any attacker can have. These estimates come from "
         "nearest neighbours among the attacks' held-out scores, so more visits or a new kind of "
         "feature can lower them. A site's anonymity set is the number of sites that its visits "
-        "hide among: 1 means none but itself."
+        "hide among: 1 means none but itself. The last column sums up those sets."
     )
     return Section(
         "bounds",
@@ -103,7 +103,7 @@ def bounds(audit: Audit) -> Section:
             "Best attack",
             "Bayes error, at least",
             "Bits leaked",
-            "Anonymity set, median (least)",
+            "Median set (least)",
         ],
         [row(result) for result in _cheapest_first(audit)],
     )
@@ -135,6 +135,11 @@ def open_world(audit: Audit) -> Section:
         "A visit is found only if its site is named, and precision is the share of alarms that "
         "are for monitored visits."
     )
+    if found["fpr_n"] * FPR < 1:
+        verdict += (
+            f" There are too few visits to aim at {FPR:.0%} false alarms, so a low rate of finds "
+            "below does not show that a defense works."
+        )
     rows = [
         [_title(result), rate(metrics, "tpr"), rate(metrics, "fpr"), precision(metrics)]
         for result in _cheapest_first(audit)

@@ -11,6 +11,7 @@ from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.attacks import ATTACKS
 from traffic_fingerprinting.audit import advice, audit, scenarios
 from traffic_fingerprinting.audit.charts import trade_off_chart
+from traffic_fingerprinting.audit.defense_findings import open_world
 from traffic_fingerprinting.audit.plan import Plan
 from traffic_fingerprinting.defenses import DEFENSES
 from traffic_fingerprinting.traces import Trace, TraceSet
@@ -98,6 +99,7 @@ def test_the_open_world_gives_precision_at_the_base_rate(own):
     assert plain["fpr_n"] == (30 if own else 18)
     assert plain["tpr"] > 0.9 and plain["fpr"] < 0.4 and hidden["tpr"] < 0.3
     assert plain["bdr"] == pytest.approx(plain["tpr"] / (plain["tpr"] + 4 * plain["fpr"]))
+    assert "too few visits" in open_world(found).paragraphs[0]
 
 
 def test_advice_keeps_to_its_budget_and_never_sees_the_test_visits():
