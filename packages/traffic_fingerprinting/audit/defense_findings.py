@@ -59,7 +59,7 @@ def advice(audit: Audit) -> Section | None:
     paragraphs.append(
         f"The accuracy is on {len(found.best.truth):,} held-out visits. The choice was made among "
         "the settings below, by their scores within the other visits, where the attacker has "
-        "less to learn from. Only the first few met every attack."
+        "less to learn from and the costs differ a little. Only the first few met every attack."
     )
     columns = ["Setting", "Accuracy in the search", "Extra bytes", "Extra time"]
     return Section(

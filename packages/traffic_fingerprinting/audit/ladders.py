@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from traffic_fingerprinting.defenses import Variant
+from traffic_fingerprinting.defenses.padding import Padding
 from traffic_fingerprinting.traces import TraceSet
 
 #: One defense with one setting turned up step by step, so that each rung costs more bytes.
@@ -12,6 +13,7 @@ Ladder = list[Variant]
 _RUNGS = 80
 _PACKET_SIZES = (1448, 1000, 750, 500, 300, 200, 100)
 _PACES = (1, 2, 4, 8)  # how many times slower than the page's mean rate a constant rate is
+_FASTEST = 50_000  # packets a second
 _PROBABILITIES = np.arange(1, 101) / 100
 
 
@@ -23,7 +25,8 @@ def ladders(traces: TraceSet, budget: float) -> Iterator[Ladder]:
         typical = [int(size) for size in np.quantile(sizes, [0.5, 0.9]).clip(1, 65_535)]
         yield _ladder("padding", "probability", _PROBABILITIES)
         yield _ladder("padding", "mtu", _counts(16, 16_384), probability=1)
-        yield _ladder("padding", "probability", _PROBABILITIES, mtu=typical[1])
+        if typical[1] != Padding.mtu:
+            yield _ladder("padding", "probability", _PROBABILITIES, mtu=typical[1])
         yield _ladder("dummies", "probability", _PROBABILITIES, mtu=typical[0])
     if traces.times is not None:
         seconds = max(float(np.median(traces.times[traces.offsets[1:] - 1])), 0.01)
@@ -48,8 +51,12 @@ def _padders(traces: TraceSet, seconds: float, budget: float) -> Iterator[Ladder
             for count in budgets
         ]
     for pace in 1, 3:
-        rate = _rounded(min(pace * packets / seconds, 50_000))
+        rate = _rounded(min(pace * packets / seconds, _FASTEST))
         yield _ladder("regulator", "budget", budgets, **sized, rate=rate)
+    # Once every slot is filled, only a faster rate can spend more.
+    rates = np.geomspace(0.1, 20, _RUNGS) * packets / seconds
+    rungs = map(_rounded, rates.clip(max=_FASTEST))
+    yield _ladder("regulator", "rate", rungs, **sized, budget=budgets[-1])
 
 
 def _constant_rates(traces: TraceSet, seconds: float) -> Iterator[Ladder]:

@@ -37,7 +37,7 @@ class Variant:
     @property
     def name(self) -> str:
         """The spec that gives this variant."""
-        return ":".join([self.family, *(f"{k}={v}" for k, v in self.settings.items())])
+        return ":".join([self.family, *(f"{k}={_plain(v)}" for k, v in self.settings.items())])
 
 
 def variants(spec: Spec) -> list[Variant]:
@@ -81,6 +81,10 @@ def _as_given(given: Defense | Callable[..., Any]) -> Variant:
     return Variant(module if package == __package__ else kind.__name__, changed, given)
 
 
+def _plain(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def _value(text: str, setting: Field[Any]) -> Any:
     """The value, which must be a number if the setting's default is one."""
     number: float = math.nan
@@ -89,7 +93,7 @@ def _value(text: str, setting: Field[Any]) -> Any:
     if math.isfinite(number):
         if setting.type is int and not number.is_integer():
             raise UserError(f"The setting {setting.name} takes a whole number, not {text}.")
-        return int(number) if number.is_integer() else number
+        return _plain(number)
     if not text or type(setting.default) in (int, float):
         raise UserError(f"The setting {setting.name} takes a number, not {text!r}.")
     return _WORDS.get(text.lower(), text)
