@@ -1,7 +1,7 @@
 """An audit's charts. They are drawn at a phone's width, so their text never shrinks."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,10 +14,13 @@ from traffic_fingerprinting.audit.scenarios import Result
 _WIDTH = 3.7  # inches, or 355 CSS pixels
 _LINEAR = 100  # per cent; a wide axis is logarithmic past this
 _LONGEST_LABEL = 22
+_STAR: dict[str, Any] = {"fmt": "*", "ms": 12}
+_RING: dict[str, Any] = {"fmt": "o", "ms": 5, "mfc": "white"}
+COSTS = ("bytes", "time")
 
 
-def trade_off_chart(audit: Audit, cost: Literal["bytes", "time"]) -> Figure:
-    """Accuracy against one cost. A star is unbeaten, and a line joins a sweep."""
+def trade_off_chart(audit: Audit, cost: str) -> Figure:
+    """Accuracy against one of the `COSTS`. A star is unbeaten, and a line joins a sweep."""
     overheads = {
         each: each.bandwidth_overhead if cost == "bytes" else each.time_overhead
         for each in audit.compared
@@ -39,7 +42,7 @@ def trade_off_chart(audit: Audit, cost: Literal["bytes", "time"]) -> Figure:
             axes.plot(*line.T, color=colour, linewidth=1, alpha=0.4)
         for result in results:
             unbeaten = audit.unbeaten(result)
-            style = {"fmt": "*", "ms": 12} if unbeaten else {"fmt": "o", "ms": 5, "mfc": "white"}
+            style = _STAR if unbeaten else _RING
             axes.errorbar(*points[result], _spread(result), color=colour, elinewidth=0.8, **style)
             text = _label(family, result, varied)
             labels.append((not unbeaten, plots.Label(text, *points[result], colour)))

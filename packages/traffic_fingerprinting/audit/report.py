@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from forensic_core import html, plots
 from forensic_core.files import write_text
 from traffic_fingerprinting.audit.auditing import Audit
-from traffic_fingerprinting.audit.charts import channel_chart, trade_off_chart
+from traffic_fingerprinting.audit.charts import COSTS, channel_chart, trade_off_chart
 from traffic_fingerprinting.audit.findings import sections
 
 TITLE = "Traffic audit: "
@@ -17,7 +17,7 @@ def write_report(audit: Audit, name: str, path: Path) -> None:
     """Write the page for the data called `name`."""
     trade_offs = [
         _picture(trade_off_chart(audit, cost), f"Accuracy against each defense's extra {cost}")
-        for cost in ("bytes", "time")[: 1 + audit.plan.traces.has_times]
+        for cost in COSTS[: 1 + audit.plan.traces.has_times]
     ]
     channels = _picture(channel_chart(audit), "Accuracy from each part of the traffic")
     pictures = {"defenses": trade_offs, "channels": [channels]}
