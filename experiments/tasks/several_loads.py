@@ -19,7 +19,7 @@ from traffic_fingerprinting.loads import scenes
 from traffic_fingerprinting.traces import TraceSet
 
 FPR = 0.01
-_GAPS = 0.05, 5.0  # seconds between loads in turn, drawn evenly on a logarithmic scale
+_GAPS = 0.05, 5.0  # seconds between loads in turn
 _CLOSE = 1.0  # seconds
 
 
@@ -73,7 +73,7 @@ class SeveralLoads(IdentifyingTask):
             members = scenes.draw(test, np.full(self.captures, loads), rng)
             yield kind, scenes.merge(test, members, scenes.overlapping(test, members, rng))
         members = scenes.draw(test, np.full(self.captures, 3), rng)
-        gaps = np.exp(rng.uniform(*np.log(_GAPS), members.shape))
+        gaps = scenes.random_gaps(_GAPS, members.shape, rng)
         in_turn = scenes.merge(test, members, scenes.in_turn(test, members, gaps))
         yield "in_turn", in_turn
         yield "busy", _with_background(in_turn, rng)

@@ -64,7 +64,7 @@ class Overlaps:
         for part in np.split(windows, range(_WINDOWS_AT_ONCE, len(windows), _WINDOWS_AT_ONCE)):
             scores = self.matcher.between(self.tokens, part[:, 1], part[:, 2])
             seconds = runner_up(scores)
-            for row in np.flatnonzero(seconds > self.second):
+            for row in np.flatnonzero(seconds > self.second).tolist():
                 stretch = part[row, 0]
                 crowded[stretch] |= self._holds_two(stretches[stretch], seconds[row])
             for row, site in np.argwhere(scores > self.threshold).tolist():

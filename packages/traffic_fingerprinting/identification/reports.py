@@ -75,7 +75,7 @@ class TimelineReport:
 
     def write(self, path: Path) -> None:
         loads = [load for timeline in self._timelines for load in timeline.loads] + self._undrawn
-        verdicts = Counter(load.verdict for load in loads)
+        verdicts = Counter[str](load.verdict for load in loads)
         page = html.render_page(
             __package__,
             "timeline.html",

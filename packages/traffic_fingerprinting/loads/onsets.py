@@ -66,21 +66,18 @@ def _practice_scenes(
     lasting = scenes.durations(loads)[members]
     overlaps = -lasting * rng.random(members.shape)
     together = (rng.random(members.shape) < _OVERLAPPING) & visits.has_times
-    starts = scenes.in_turn(loads, members, np.where(together, overlaps, _gaps(members.shape, rng)))
+    gaps = np.where(together, overlaps, scenes.random_gaps(_GAPS, members.shape, rng))
+    starts = scenes.in_turn(loads, members, gaps)
     quiet_from = np.maximum.accumulate(starts + lasting, axis=1)
     alone = np.column_stack([np.ones(count, bool), starts[:, 1:] > quiet_from[:, :-1]])
     return scenes.merge(loads, members, starts), alone.ravel()
-
-
-def _gaps(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    return np.exp(rng.uniform(*np.log(_GAPS), shape))
 
 
 def _with_pauses(visits: TraceSet, rng: np.random.Generator) -> TraceSet:
     """Some visits stall, so that silence alone is not taken for the start of a load."""
     if visits.times is None:
         return visits
-    stalls = _gaps((len(visits),), rng) * (rng.random(len(visits)) < _PAUSED)
+    stalls = scenes.random_gaps(_GAPS, (len(visits),), rng) * (rng.random(len(visits)) < _PAUSED)
     moments = scenes.durations(visits) * rng.random(len(visits))
     late = visits.times > np.repeat(moments, visits.lengths)
     return replace(visits, times=visits.times + late * np.repeat(stalls, visits.lengths))

@@ -78,5 +78,12 @@ def in_turn(visits: TraceSet, members: np.ndarray, gaps: np.ndarray | float) -> 
     return _after(durations(visits)[members] + (gaps if visits.has_times else TICK))
 
 
+def random_gaps(
+    bounds: tuple[float, float], shape: tuple[int, ...], rng: np.random.Generator
+) -> np.ndarray:
+    """Seconds, spread evenly on a logarithmic scale."""
+    return np.exp(rng.uniform(np.log(bounds[0]), np.log(bounds[1]), shape))
+
+
 def _after(steps: np.ndarray) -> np.ndarray:
     return np.cumsum(steps, axis=1) - steps
