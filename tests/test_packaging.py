@@ -40,7 +40,7 @@ def test_every_import_is_declared():
             assert names & declared, f"{file} imports {module}: add it to pyproject.toml"
 
 
-@pytest.mark.parametrize("name", ["forensic_core", "traffic_fingerprinting"])
+@pytest.mark.parametrize("name", ["attack_attribution", "forensic_core", "traffic_fingerprinting"])
 def test_each_library_is_typed_and_has_the_names_that_it_lists(name):
     package = importlib.import_module(name)
     assert Path(package.__file__).with_name("py.typed").is_file()

@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import PositiveInt
 
-from attack_attribution import controls, corpus, figures, scoring
+from attack_attribution import controls, corpus, figures, scoring, training
+from attack_attribution.attacks.protocols import PROTOCOLS
 from attack_attribution.classes import CLEAN
 from attack_attribution.corpus import Corpus
 from attack_attribution.detector import Detector
 from attack_attribution.detectors import DETECTORS
-from attack_attribution.fingerprint.tiles import TILE
+from attack_attribution.detectors._fingerprint.tiles import TILE
 from attack_attribution.images import photos
-from attack_attribution.protocols import PROTOCOLS
 from experiments.cell import Cell, Data, Outcome
 from experiments.tasks._attribution import SAMPLES, GridTask, photos_of
 from forensic_core import evaluation, plots, progress
@@ -34,7 +34,7 @@ class Attribution(GridTask):
             for parameter in ("fgsm_step_size", "pgd_step_size", "pgd_steps")
             for error in ("rmse", "constant_rmse")
         ),
-        "clean_flagged",
+        *("auroc", "tpr_at_1_fpr", "fooled", "clean_flagged"),
         "gaussian_noise_flagged",
     )
 
@@ -54,13 +54,15 @@ class Attribution(GridTask):
             )
         others = {name: photos_of(Data(name)) for name in self.other_sources}
         train, test = self._corpora(photos.split(photos_of(cell.data)), cell.model.transplants)
-        detector: Detector = cell.model.fit(train, train.labels)
+        detector: Detector = training.learn(cell.model, train)
 
         protocol = PROTOCOLS[self.protocol]
         predictions = scoring.explained(detector.predict_record(test))
         truth, sources = test.labels, test.column("photo")
         metrics = scoring.classification(predictions, truth, sources, protocol)
         metrics |= scoring.estimation(predictions, truth, sources, protocol)
+        metrics |= scoring.ranking(predictions, truth, sources)
+        metrics |= scoring.success([record for record in test.records if record.attack])
         metrics |= {
             f"accuracy{end}": metrics[f"class_accuracy{end}"] for end in ("", "_low", "_high")
         }

@@ -1,4 +1,7 @@
-"""What a detector's class labels mean: `clean`, or such as `resnet50 pgd eps=8 ss=1 ns=8`."""
+"""What a detector's class labels mean: `clean`, or such as `resnet50 pgd eps=8 ss=1 ns=8`.
+
+Any other single word is a family, on an unknown victim.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,6 +11,10 @@ from forensic_core.predictions import ClassTable
 
 CLEAN = "clean"
 ADVERSARIAL = "adversarial"
+#: A family or victim that cannot be named.
+UNKNOWN = "unknown"
+#: The one family that replaces pixels, where the others add to them.
+PATCH = "patch"
 #: Each parameter's short name in a label. Sizes are in grey levels, 0 to 255.
 PARAMETERS = {"epsilon": "eps", "step_size": "ss", "steps": "ns"}
 
@@ -26,7 +33,8 @@ class AttackClass:
     def parse(cls, label: str) -> Self:
         if label == CLEAN:
             return cls()
-        victim, family, *settings = str(label).split()
+        words = str(label).split()
+        victim, family, *settings = [UNKNOWN, *words] if len(words) == 1 else words
         given = {short: float(value) for short, value in (item.split("=") for item in settings)}
         return cls(victim, family, *(given.get(short) for short in PARAMETERS.values()))
 

@@ -1,9 +1,13 @@
-"""A check for the authors of detectors, on crops of a photo that comes with scikit-image."""
+"""Checks for the authors of detectors and attack families, on a photo of scikit-image's."""
 
 import numpy as np
 from skimage import data
+from torch import nn
 
+from attack_attribution.attacks.family import Family
+from attack_attribution.attacks.running import Run, advance
 from attack_attribution.detector import Detector
+from forensic_core import training
 from forensic_core.conformance import check_classifier
 
 _SIDE, _NOISE = 64, 8
@@ -23,3 +27,20 @@ def check_detector(detector: Detector) -> Detector:
     labels = np.repeat(["clean", "noisy"], len(clean))
     test = [photo[:height, :width] for height, width in [(64, 64), (64, 96), (128, 80)]]
     return check_classifier(detector, [*clean, *noisy], labels, test)
+
+
+def check_family(kind: type[Family]) -> None:
+    """Raise AssertionError unless its attacks change an image, by what their labels allow."""
+    with training.seeded(0):
+        layers = nn.Conv2d(3, 8, 3), nn.Tanh(), nn.AdaptiveAvgPool2d(2), nn.Flatten()
+        victim = nn.Sequential(*layers).to(training.device()) if kind.needs_victim else None
+    rng, clean = np.random.default_rng(0), data.chelsea()[:_SIDE, :_SIDE].astype(np.float32)
+    runs = [Run(kind.sample(rng, steps), clean) for steps in (5, 8, 12, 16)]
+    finished = set()
+    for row, steps in advance(rng, victim, runs, _SIDE):
+        family, reach = runs[row].family, np.abs(runs[row].change).max()
+        meaning = family.meaning("victim", steps)
+        assert reach > 0, f"{meaning.label} changed nothing."
+        assert reach <= (meaning.epsilon or 255) * 1.0001, f"{meaning.label} moved by {reach}."
+        finished |= {row} if steps == family.steps else set()
+    assert len(finished) == len(runs), "`keeps` must keep the last step."

@@ -6,8 +6,13 @@ from forensic_core.model_names import ModelNames
 NAMES = ModelNames(
     registries=[DETECTORS],
     parts={
-        "network": "attack_attribution.fingerprint.network:Network",
+        "network": "attack_attribution.detectors._fingerprint.network:Network",
+        "convolution": "attack_attribution.detectors._fingerprint.convolution:Convolution",
         "scanner": "attack_attribution.scanning.scanner:Scanner",
+        "calibration": "attack_attribution.scanning.calibration:Calibration",
+        "alarm": "attack_attribution.scanning.alarm:Alarm",
+        "limits": "attack_attribution.scanning.limits:Limits",
+        "naming": "attack_attribution.scanning.naming:Naming",
     },
     version_1={
         "attack_attribution.detectors.cooccurrence:Cooccurrence": "detector/cooccurrence",

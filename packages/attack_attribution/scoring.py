@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from attack_attribution.attacks.protocols import Protocol
 from attack_attribution.classes import CLEAN, class_table, in_reading_order
 from attack_attribution.corpus import Record
-from attack_attribution.protocols import Protocol
 from forensic_core import evaluation
 from forensic_core.evaluation import Metrics, prefixed
 from forensic_core.predictions import Predictions
@@ -46,6 +46,15 @@ def classification(
         actual = predictions.classes.lookup(column, truth[trained])
         metrics |= prefixed(question, evaluation.closed_world(merged, actual, photos[trained]))
     return metrics
+
+
+def ranking(predictions: Predictions, truth: np.ndarray, photos: np.ndarray) -> Metrics:
+    """`auroc` and `tpr_at_1_fpr`: how well the scores part attacked images from clean ones."""
+    clean = np.array(predictions.classes.names) == CLEAN
+    # As odds, since the attacked classes' share of the scores rounds to 1 for many images.
+    shares = (predictions.scores[:, side].sum(axis=1) + 1e-300 for side in (~clean, clean))
+    odds = np.subtract(*map(np.log, shares))
+    return evaluation.separation(truth != CLEAN, odds, photos)
 
 
 def estimation(

@@ -5,8 +5,8 @@ import pytest
 from toy_images import VICTIM, write_photos
 
 from attack_attribution import controls, corpus, protocols, scoring
+from attack_attribution.attacks.protocols import PROTOCOLS
 from attack_attribution.images import photos
-from attack_attribution.protocols import PROTOCOLS
 from forensic_core.predictions import ClassTable, Predictions
 
 WEAK, MIDDLE, STRONG = (f"a fgsm eps={size} ss={size} ns=1" for size in (1, 2, 3))

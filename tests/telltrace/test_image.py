@@ -23,6 +23,12 @@ def rows(result):
     return {Path(row["path"]).name: row for row in map(json.loads, result.stdout.splitlines())}
 
 
+def striped(pixels):
+    """An attack of one's own, like none that the shipped scanner has seen."""
+    stripes = np.indices(pixels.shape[:2]).sum(axis=0) // 4 % 2 * 2 - 1
+    return (pixels + 3 * stripes[..., None]).clip(0, 255).astype(np.uint8)
+
+
 def test_training_never_replaces_a_photo(tmp_path):
     Image.new("RGB", (8, 8)).save(tmp_path / "clean.png")
     with pytest.raises(UserError, match=r"clean\.png"):
@@ -34,9 +40,16 @@ def test_training_makes_a_model_that_scan_takes(tmp_path):
     for index, photo in enumerate(photos.samples()[1:4]):
         Image.fromarray(photos.View(photo).pixels()).save(tmp_path / f"{index}.png")
     model = tmp_path / "own.safetensors"
-    telltrace("train", tmp_path, "-o", model, "--victim", VICTIM, "--attacks", 8, "--examples", 600)
-    assert load_scanner(model).names["victim"] == [VICTIM, "unknown"]
+    (own := tmp_path / ".own").mkdir()
+    for index, view in enumerate(views):
+        Image.fromarray(striped(view)).save(own / f"{index}.png")
+    options = ["--victim", VICTIM, "--attacks", 8, "--examples", 600, "--attacked", own]
+    telltrace("train", tmp_path, "-o", model, *options)
+    assert load_scanner(model).detector.answers["victim"] == [VICTIM, "unknown"]
     assert len(rows(telltrace("scan", tmp_path, "--model", model, "--format", "json"))) == 3
+
+    unseen = striped(photos.View(photos.samples()[8], 96).pixels())
+    assert scan(unseen, model).verdict == "adversarial" != scan(unseen).verdict
 
     fgsm = Attack(family="fgsm", epsilon=8, step_size=8, steps=1, random_start=False)
     attacked = Attacker(victims.load(VICTIM), np.stack(views)).run(fgsm, [0] * 3, [0] * 3)

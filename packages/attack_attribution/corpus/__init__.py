@@ -1,7 +1,9 @@
-"""Attacked images on disk: a list of `Job`s goes into `generate`, and a `Corpus` comes out."""
+"""Attacked images on disk, in one store, and moving their perturbations onto other photos.
 
-from attack_attribution.corpus.generation import generate
-from attack_attribution.corpus.jobs import Job, every_attack
-from attack_attribution.corpus.store import Corpus, Record
+`generate` makes the `Corpus` of a list of `Job`s, and `sample` one of attacks drawn at random.
+Those need torch, so each name is imported when it is first used.
+"""
 
-__all__ = ["Corpus", "Job", "Record", "every_attack", "generate"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,16 +10,13 @@ import torch
 
 from attack_attribution import victims
 from attack_attribution.attacks import Attacker, as_tensor
-from attack_attribution.classes import CLEAN
+from attack_attribution.attacks.adapter import METHODS
 from attack_attribution.corpus import store, worker
 from attack_attribution.corpus.jobs import Batch, Job, batches
-from attack_attribution.corpus.store import Corpus, Record
+from attack_attribution.corpus.store import Corpus
 from attack_attribution.images.photos import View
 from forensic_core import cache, progress
 from forensic_core.fanout import fan_out
-
-#: Raise this when the same job would give other pixels, so that stored images are not reused.
-RECIPE_VERSION = 1
 
 
 def generate(jobs: Sequence[Job], folder: Path | None = None, workers: int | None = None) -> Corpus:
@@ -29,18 +26,20 @@ def generate(jobs: Sequence[Job], folder: Path | None = None, workers: int | Non
     """
     workers = workers or worker.most_workers()
     names = {job.victim for job in jobs if job.victim}
+    attacks = {job.attack.method: job.attack for job in jobs if job.attack}
     maker = _Maker(
         (folder or cache.cache_dir("corpus")).absolute(),
         {name: victims.identity(name) for name in names},
+        {name: [x.plug_in().source] for name, x in attacks.items() if name not in METHODS},
     )
     views = [view for view in dict.fromkeys(job.view for job in jobs) if maker.lacks(Job(view))]
     for _ in progress.track(fan_out(maker.cut, views, workers), "Reading photos", len(views)):
         pass
     # A batch is run whole even if it is partly stored: its size can change a gradient's last bit.
     unfinished = [
-        replace(batch, attacks=attacks)
-        for batch in batches(jobs)
-        if (attacks := tuple(a for a in batch.attacks if any(map(maker.lacks, batch.jobs(a)))))
+        replace(batch, attacks=left)
+        for batch in batches(jobs, worker.batch_pixels())
+        if (left := tuple(a for a in batch.attacks if any(map(maker.lacks, batch.jobs(a)))))
     ]
     for _ in progress.track(
         fan_out(maker.attack, unfinished, workers), "Attacking", len(unfinished)
@@ -59,22 +58,24 @@ class _Maker:
 
     folder: Path
     victim_identities: dict[str, str]
+    #: A plug-in attack that was edited makes its images anew.
+    sources: dict[str, list[str]]
 
     def key(self, job: Job) -> str:
-        recipe: list[object] = [RECIPE_VERSION, job.view.identity]
+        recipe: list[object] = [store.RECIPE_VERSION, job.view.identity]
         if job.victim and job.attack:
             recipe += [self.victim_identities[job.victim], asdict(job.attack), job.seed]
+            recipe += self.sources.get(job.attack.method, [])
         return cache.key(*recipe)
 
     def file(self, job: Job) -> str:
-        key = self.key(job)
-        return f"images/{key[:2]}/{key}.png"
+        return store.image_file(self.key(job))
 
     def lacks(self, job: Job) -> bool:
         return not (self.folder / self.file(job)).exists()
 
     def cut(self, view: View) -> None:
-        store.write_image(self.folder, view.pixels(), self._clean_record(view))
+        store.write_view(self.folder, view, view.pixels())
 
     @worker.reproducibly()
     @worker.reusing_memory()
@@ -93,11 +94,10 @@ class _Maker:
             attacked = attacker.run(attack, wrong if aimed else before, seeds)
             after = _classify(batch.victim, attacked).argmax(axis=1).tolist()
             for row, job in enumerate(jobs):
-                change = attacked[row].astype(np.int64) - clean[row]
-                record = replace(
-                    self._clean_record(job.view),
-                    file=self.file(job),
-                    label=attack.label(batch.victim) if change.any() else CLEAN,
+                record = store.view_record(job.view).attacked(
+                    self.file(job),
+                    attack.meaning(batch.victim),
+                    attacked[row].astype(np.int64) - clean[row],
                     victim=batch.victim,
                     attack=asdict(attack),
                     seed=batch.seed,
@@ -105,22 +105,9 @@ class _Maker:
                     before=before[row],
                     after=after[row],
                     fooled=after[row] != before[row],
-                    linf=int(np.abs(change).max()),
-                    l2=float(np.linalg.norm(change)),
                 )
                 if self.lacks(job):
                     store.write_image(self.folder, attacked[row], record)
-
-    def _clean_record(self, view: View) -> Record:
-        file = self.file(Job(view))
-        return Record(
-            file=file,
-            original=file,
-            source=view.photo.path.name,
-            photo=view.photo.digest,
-            view={"size": view.size, "left": view.left, "top": view.top, "resize": view.resize},
-            label=CLEAN,
-        )
 
 
 def _wrong_class(answer: int, classes: int, key: str) -> int:

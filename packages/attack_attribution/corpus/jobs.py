@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from attack_attribution.attacks import Attack
 from attack_attribution.images.photos import View
 
-BATCH_PIXELS = 4 * 256 * 256
-
 
 @dataclass(frozen=True)
 class Job:
@@ -44,8 +42,8 @@ def every_attack(
     ]
 
 
-def batches(jobs: Iterable[Job]) -> list[Batch]:
-    """The attacked jobs in batches that depend on nothing but the list, early views first."""
+def batches(jobs: Iterable[Job], pixels: int) -> list[Batch]:
+    """The attacked jobs in batches of at most so many pixels, early views first."""
     attacks_on: dict[tuple[View, str, int], list[Attack]] = defaultdict(list)
     for job in dict.fromkeys(jobs):
         if job.victim and job.attack:
@@ -56,7 +54,7 @@ def batches(jobs: Iterable[Job]) -> list[Batch]:
     for (view, victim, seed), attacks in attacks_on.items():
         for together in _sharing_gradients(attacks):
             kind = (view.size, victim, together, seed)
-            room = BATCH_PIXELS // view.size**2 if together[0].follows_gradient else 1
+            room = pixels // view.size**2 if together[0].follows_gradient else 1
             if kind not in filling or len(filling[kind].views) >= room:
                 filling[kind] = Batch([], victim, together, seed)
                 planned.append(filling[kind])

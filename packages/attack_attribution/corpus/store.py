@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,11 +10,15 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
+from attack_attribution.classes import CLEAN, AttackClass
+from attack_attribution.images.photos import Photo, View
 from forensic_core import cache
 from forensic_core.errors import UserError, require_version
 from forensic_core.files import atomic
 
 FORMAT_VERSION = 1
+#: Raise this when the same job would give other pixels, so that stored images are not reused.
+RECIPE_VERSION = 1
 _RECORD_CHUNK = "telltrace"
 
 
@@ -42,6 +46,50 @@ class Record:
     #: Measured on the saved image, in grey levels.
     linf: int = 0
     l2: float = 0.0
+
+    @property
+    def meaning(self) -> AttackClass:
+        return AttackClass.parse(self.label)
+
+    def attacked(self, file: str, meaning: AttackClass, change: np.ndarray, **fields: Any) -> Self:
+        """The record of an attack on this clean view."""
+        return replace(
+            self,
+            file=file,
+            label=meaning.label if change.any() else CLEAN,
+            linf=int(np.abs(change).max()),
+            l2=float(np.linalg.norm(change)),
+            **fields,
+        )
+
+
+def image_file(key: str) -> str:
+    return f"images/{key[:2]}/{key}.png"
+
+
+def view_record(view: View) -> Record:
+    file = image_file(cache.key(RECIPE_VERSION, view.identity))
+    return Record(
+        file=file,
+        original=file,
+        source=view.photo.path.name,
+        photo=view.photo.digest,
+        view={"size": view.size, "left": view.left, "top": view.top, "resize": view.resize},
+        label=CLEAN,
+    )
+
+
+def write_view(folder: Path, view: View, pixels: np.ndarray) -> Record:
+    record = view_record(view)
+    write_image(folder, pixels.astype(np.uint8), record)
+    return record
+
+
+def write_change(folder: Path, clean: np.ndarray, change: np.ndarray, record: Record) -> None:
+    """An attacked image and, beside it, its change before rounding, which can be rescaled."""
+    with atomic((folder / record.file).with_suffix(".npy")) as draft:
+        np.save(draft, change.astype(np.float16))
+    write_image(folder, (clean + change).round().clip(0, 255).astype(np.uint8), record)
 
 
 def write_image(folder: Path, pixels: np.ndarray, record: Record) -> None:
@@ -86,6 +134,15 @@ class Corpus(Sequence[np.ndarray]):
         except (OSError, ValueError, TypeError, AttributeError) as error:
             raise UserError(f"{manifest} is not a corpus manifest ({error}).") from error
 
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Corpora of one folder as one, with a manifest of its own."""
+        records = [record for part in parts for record in part.records]
+        name = cache.key([record.file for record in records])
+        manifest = parts[0].manifest.with_name(f"{name}.jsonl")
+        write_manifest(manifest, records)
+        return cls(manifest, records)
+
     def __len__(self) -> int:
         return len(self.records)
 
@@ -97,6 +154,24 @@ class Corpus(Sequence[np.ndarray]):
     def original(self, index: int) -> np.ndarray:
         """The clean view that an image was made from."""
         return read_image(self.manifest.parent / self.records[index].original)
+
+    def change(self, index: int) -> np.ndarray:
+        """What the attack added to the original: before rounding, where that was kept."""
+        record = self.records[index]
+        exact = (self.manifest.parent / record.file).with_suffix(".npy")
+        if exact.exists():
+            return np.load(exact)
+        lost = 0.5 if record.attack and record.attack.get("truncate") else 0.0
+        return (self[index] + lost - self.original(index)).astype(np.float16)
+
+    def clean_photos(self) -> list[Photo]:
+        """The views that its images were made from."""
+        files = dict.fromkeys(record.original for record in self.records)
+        return [Photo.at(self.manifest.parent / file) for file in files]
+
+    def where(self, rows: np.ndarray) -> "Corpus":
+        """The images at some positions, or under a mask."""
+        return Corpus(self.manifest, [self.records[row] for row in np.arange(len(self))[rows]])
 
     def column(self, name: str) -> np.ndarray:
         """(n,) one field of every record."""
@@ -113,4 +188,4 @@ class Corpus(Sequence[np.ndarray]):
     def without_failures(self) -> "Corpus":
         """Without attacks that changed nothing, which would only repeat their clean view."""
         kept = [record for record in self.records if record.linf or not record.attack]
-        return Corpus(self.manifest, kept)
+        return self if len(kept) == len(self) else Corpus(self.manifest, kept)

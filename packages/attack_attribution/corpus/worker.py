@@ -1,35 +1,48 @@
 """How many processes make images, and the state that each must be in."""
 
 import ctypes
-import os
 import platform
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import joblib
+import psutil
 import torch
 
 from forensic_core import training
 
 #: Memory to allow a worker that holds both of the paper's victims.
 WORKER_BYTES = 3 * 10**9
+GPU_WORKERS, GPU_WORKER_BYTES = 4, 6 * 10**9
+#: Images of 256 px in a batch. VGG16 keeps about 0.13 GB for the gradient of each.
+CPU_BATCH, GPU_BATCH = 4, 32
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # parameters of glibc's mallopt
 _one_at_a_time = threading.Lock()
 
 
 def most_workers() -> int:
-    """One for a GPU, and otherwise one a core as far as memory allows."""
+    """One a core as far as memory allows. A few share a GPU, so that some compute while others
+    write their files."""
+    room = psutil.virtual_memory().total // WORKER_BYTES
     if training.device().type == "cuda":
-        return 1
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return max(1, min(joblib.cpu_count(), memory // WORKER_BYTES))
+        room = min(room, GPU_WORKERS, torch.cuda.mem_get_info()[0] // GPU_WORKER_BYTES)
+    return max(1, min(joblib.cpu_count(), room))
+
+
+def batch_pixels() -> int:
+    """How many pixels are attacked at once."""
+    return (GPU_BATCH if training.device().type == "cuda" else CPU_BATCH) * 256 * 256
 
 
 @contextmanager
 def reproducibly() -> Iterator[None]:
-    """Threads change the order of sums, and share torch's random state, so allow one."""
-    with _one_at_a_time, torch.backends.cudnn.flags(enabled=True, deterministic=True):
+    """Threads change the order of sums, and share torch's random state, so allow one.
+
+    A GPU's convolutions would round to TF32 by default, which flips the signs of small gradients.
+    """
+    exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+    with _one_at_a_time, exact:
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:

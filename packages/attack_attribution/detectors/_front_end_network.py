@@ -2,10 +2,11 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from attack_attribution.corpus import Corpus
 from attack_attribution.detector import Detector, Images
 from attack_attribution.detectors import _backbones
 from forensic_core import cache, progress, training
+from forensic_core.estimator import as_labels
 
 #: Crops start at multiples of this, since a victim's strides leave a periodic mark.
 CROP_ALIGNMENT = 8
@@ -44,16 +46,18 @@ class FrontEndNetwork(Detector):
         """(height, width, 3) uint8 to (channels, rows, columns), at any scale."""
 
     def fit(self, inputs: Images, labels: np.ndarray) -> Self:
-        self.classes_, codes = np.unique(labels, return_inverse=True)
+        self.classes_, codes = np.unique(as_labels(labels), return_inverse=True)
         smallest = min(min(image.shape[:2]) for image in inputs)
         self.tile_ = min(self.crop or smallest, smallest)
         self.channels_ = len(self.front_end(inputs[0]))
         held_out = self._held_out(inputs)
 
         def batches(rows: np.ndarray, rng: np.random.Generator) -> Iterator[training.Batch]:
-            for part in self._in_batches(rows):
-                crops = [_random_crop(inputs[row], self.tile_, rng) for row in part]
-                yield self._prepare(crops), codes[part]
+            with ThreadPoolExecutor() as threads:  # one thread would leave a GPU waiting
+                for part in self._in_batches(rows):
+                    images = threads.map(inputs.__getitem__, part)
+                    crops = [_random_crop(image, self.tile_, rng) for image in images]
+                    yield self._prepare(crops, threads.map), codes[part]
 
         def validation() -> Iterator[training.Batch]:
             return batches(np.flatnonzero(held_out), np.random.default_rng(self.seed))
@@ -92,8 +96,8 @@ class FrontEndNetwork(Detector):
         classes = len(self.classes_)
         return _backbones.build(self.backbone, self.channels_, classes, imagenet=imagenet)
 
-    def _prepare(self, crops: Sequence[np.ndarray]) -> Tensor:
-        planes = [self.front_end(crop) for crop in crops]
+    def _prepare(self, crops: Sequence[np.ndarray], mapper: Callable[..., Any] = map) -> Tensor:
+        planes = list(mapper(self.front_end, crops))
         batch = torch.empty((len(planes), *planes[0].shape), memory_format=torch.channels_last)
         for scaled, plane in zip(batch, planes, strict=True):
             scaled.copy_(torch.tensor(plane)).div_(max(int(np.abs(plane).max()), 1))
@@ -117,7 +121,7 @@ class FrontEndNetwork(Detector):
     def _checkpoint(self, inputs: Images, labels: np.ndarray) -> Path | None:
         if not isinstance(inputs, Corpus):
             return None
-        recipe = (type(self).__name__, self.version, self.get_params())
+        recipe = (type(self).__name__, self.revision(), self.get_params())
         return (
             cache.cache_dir("checkpoints") / f"{cache.key(recipe, inputs.fingerprint, labels)}.pt"
         )

@@ -9,11 +9,14 @@ from scipy.special import softmax
 
 from attack_attribution.classes import CLEAN, AttackClass
 from attack_attribution.corpus.store import Corpus
+from attack_attribution.corpus.transplanting import added, somewhere
 from attack_attribution.detector import Detector, Images
-from attack_attribution.fingerprint import tiles
-from attack_attribution.fingerprint.features import describe, describe_image
-from attack_attribution.fingerprint.network import Network, shared_between
+from attack_attribution.detectors._fingerprint import tiles
+from attack_attribution.detectors._fingerprint.features import describe, describe_image
+from attack_attribution.detectors._fingerprint.network import Network
+from attack_attribution.estimates import shared_between
 from forensic_core import progress
+from forensic_core.estimator import as_labels
 from forensic_core.fanout import fan_out
 from forensic_core.predictions import ClassTable, Predictions
 
@@ -22,21 +25,32 @@ ESTIMATED = ("step_size", "steps")
 MOVED, WEAKENED = 0.75, 0.3
 #: The clean images that are kept in memory to receive them.
 MOST_HOSTS = 2000
+SMALLEST = 64
 
 
 @dataclass(kw_only=True)
 class Residual(Detector):
-    """Given a `Corpus`, it also transplants perturbations and learns to estimate their steps."""
+    """Given a `Corpus`, it also transplants perturbations and learns to estimate their steps.
+
+    Settings:
+        copies: Training tiles cut from each image, on average.
+        epochs: Passes over those tiles.
+        width: Of the two hidden layers.
+    """
 
     version: ClassVar[int] = 2
     transplants: ClassVar[bool] = True
 
-    #: Training tiles cut from each image, on average.
     copies: int = 16
     epochs: int = 20
     width: int = 256
 
+    @property
+    def smallest(self) -> int:
+        return SMALLEST
+
     def fit(self, inputs: Images, labels: np.ndarray) -> Self:
+        labels = as_labels(labels)
         self.classes_ = np.unique(labels)
         rng = np.random.default_rng(self.seed)
         known = isinstance(inputs, Corpus)
@@ -71,6 +85,7 @@ class Residual(Detector):
         scores = np.zeros((len(inputs), len(self.classes_)))
         estimates = {name: np.zeros(len(inputs)) for name in self.points_}
         for row, image in enumerate(progress.track(inputs, "Classifying")):
+            tiles.require_size(image, SMALLEST)
             logits = self.network_.logits(describe_image(image))
             of_class, of_group = (logits[head].mean(axis=(0, 1)) for head in ("class", "group"))
             scores[row] = softmax((of_class + of_group[self.groups_]) / 2)
@@ -97,7 +112,7 @@ class Residual(Detector):
         for name, points in self.points_.items():
             values = np.array([getattr(AttackClass.parse(c), name) for c in self.classes_], float)
             values = values[classes] * (gains if name == "step_size" else 1)
-            targets[name] = np.nan_to_num([shared_between(points, value) for value in values])
+            targets[name] = shared_between(points, values)
         return targets
 
 
@@ -115,7 +130,7 @@ def _transplanted(
             if hosts and rng.random() < MOVED:
                 other = _tile(rng, _varied(rng, hosts[rng.integers(len(hosts))]))
                 host = other if other.shape == host.shape else host
-            batch.append((host + np.round(gain * change)).clip(0, 255).astype(np.uint8))
+            batch.append(added(host, gain * change))
         yield batch
 
 
@@ -127,7 +142,5 @@ def _varied(rng: np.random.Generator, photo: np.ndarray) -> np.ndarray:
 
 
 def _tile(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
-    tiles.require_size(image)
-    sides = [tiles.tile_side(length) for length in image.shape[:2]]
-    top, left = tiles.GRID * rng.integers(np.subtract(image.shape[:2], sides) // tiles.GRID + 1)
-    return image[top : top + sides[0], left : left + sides[1]]
+    tiles.require_size(image, SMALLEST)
+    return image[somewhere(rng, image.shape, tuple(map(tiles.tile_side, image.shape[:2])))]

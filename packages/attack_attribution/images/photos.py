@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from importlib.resources import files
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from attack_attribution.images.reading import SUFFIXES, read_pixels
+from attack_attribution.images.reading import find_photos, read_pixels
 from forensic_core import cache
 from forensic_core.errors import UserError
-from forensic_core.files import find_files
 
 TEST_SHARE, VALIDATION_SHARE = 0.4, 0.1
 #: Goebel et al. squash every photo to this.
@@ -43,6 +43,19 @@ class Photo:
             return read_pixels(self.path)
         except UserError as error:
             raise UserError(f"{self.path}: {error} Mend it, or move it away.") from error
+
+
+@dataclass(frozen=True)
+class Pixels(Sequence[np.ndarray]):
+    """Photos as a sequence of images, each read when it is asked for."""
+
+    photos: Sequence[Photo]
+
+    def __len__(self) -> int:
+        return len(self.photos)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.photos[index].pixels()
 
 
 @dataclass(frozen=True)
@@ -82,9 +95,9 @@ class Split:
 
 def find(folder: Path) -> list[Photo]:
     """The photos under a folder."""
-    paths = find_files([folder], SUFFIXES) if folder.is_dir() else []
+    paths = find_photos(folder) if folder.is_dir() else []
     if not paths:
-        raise UserError(f"{folder} is not a folder of photos ({', '.join(SUFFIXES)}).")
+        raise UserError(f"{folder} is not a folder of photos.")
     return [Photo.at(path) for path in paths]
 
 
@@ -97,20 +110,24 @@ def samples() -> list[Photo]:
     ]
 
 
-def split(photos: Iterable[Photo]) -> Split:
-    """Half for training, a tenth for validation and the rest for testing. Copies count once.
+def split(
+    photos: Iterable[Photo], validation: float = VALIDATION_SHARE, test: float = TEST_SHARE
+) -> Split:
+    """Those shares for validation and for testing, and the rest for training. Copies count once.
 
     Training and test photos come from opposite ends of the digests' order, so the first of each
     mostly stay first when photos are added.
     """
     ordered = [photo for _, photo in sorted({photo.digest: photo for photo in photos}.items())]
-    if len(ordered) < 3:
-        raise UserError(f"A split needs at least 3 different photos, and there are {len(ordered)}.")
-    test, validation = (
-        max(1, round(part * len(ordered))) for part in (TEST_SHARE, VALIDATION_SHARE)
+    tested, validated = (
+        max(1, round(part * len(ordered))) * (part > 0) for part in (test, validation)
     )
-    held_out = test + validation
-    return Split(ordered[held_out:][::-1], ordered[test:held_out], ordered[:test])
+    held_out = tested + validated
+    if len(ordered) <= held_out:
+        raise UserError(
+            f"A split needs at least {held_out + 1} different photos, and there are {len(ordered)}."
+        )
+    return Split(ordered[held_out:][::-1], ordered[tested:held_out], ordered[:tested])
 
 
 def tiles(

@@ -86,11 +86,8 @@ def evaluate(clean: Iterable[Finding], attacked: Iterable[Finding]) -> Evaluatio
         np.array(scores, float),
         np.array(said),
     )
-    found = evaluation.tpr_at_fpr(positive, ranks, HEADLINE_FPR)
-    del found["tpr_n"]  # it is `positives`
     metrics = {
-        **evaluation.auroc(positive, ranks),
-        **{name.replace("tpr", "tpr_at_1_fpr"): value for name, value in found.items()},
+        **evaluation.separation(positive, ranks),
         **evaluation.rate("caught", outcomes[positive] == "adversarial"),
         **evaluation.rate("cleared", outcomes[positive] == "clean"),
         **evaluation.rate("false_alarms", outcomes[~positive] == "adversarial"),

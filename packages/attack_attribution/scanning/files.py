@@ -48,6 +48,7 @@ def scan_batch(
     images: ImageLike, model: AnyPath | None = None, *, fpr: float = FPR
 ) -> list[Verdict]:
     """As `scan`, with a verdict on each image of a batch, an archive or an animation."""
+    scanner.check_fpr(fpr)
     batches = jobs.batched(reading.read_images(images), lambda pixels: pixels.size / BATCH_VALUES)
     examine_all = load_scanner(model).examine_all
     return [verdict for batch in batches for verdict, _ in examine_all(batch, fpr)]

@@ -1,91 +1,143 @@
-"""The trained detector: pixels in, a verdict out."""
+"""Any detector with a calibration: pixels in, a verdict out."""
 
+import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import ClassVar, TypeAlias
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
-from attack_attribution.fingerprint import tiles
-from attack_attribution.fingerprint.features import describe_image
-from attack_attribution.fingerprint.network import Network
+from attack_attribution.corpus import reference
+from attack_attribution.detector import Detector
+from attack_attribution.images import photos
 from attack_attribution.images.reading import to_bytes
-from attack_attribution.scanning import estimates, pooling
-from attack_attribution.scanning.verdict import UNKNOWN, Verdict
-from forensic_core import model_file
+from attack_attribution.scanning import format_1, trials
+from attack_attribution.scanning.calibration import FPR, Calibration
+from attack_attribution.scanning.sighting import PATCHED, REGION, TILE, Sighting, look
+from attack_attribution.scanning.verdict import Verdict
+from forensic_core import cache, model_file, progress
 from forensic_core.errors import UserError, parameter
-from forensic_core.estimator import Method
+from forensic_core.estimator import Method, State
 
 SHIPPED = Path(__file__).with_name("scanner.safetensors")
-#: The default share of false alarms, and the range that is allowed.
-FPR, LOWEST_FPR, HIGHEST_FPR = 0.01, 0.001, 0.5
-#: A family or victim less likely than this is called unknown.
-NAMING_CONFIDENCE = 0.5
+LOWEST_FPR, HIGHEST_FPR = 0.001, 0.5
+#: An image is called clean only if an attack of this epsilon would have been caught.
+CLEAN_LIMIT = 4
+#: Nor is it, if this many times the false alarms would have flagged it.
+NEAR_MISS = 4
 #: A flat image's values span at most this many grey levels in each channel.
 FLAT_RANGE = 1
-TOO_SMALL = f"The image is under {tiles.SMALLEST} pixels on a side, too small to judge."
-TOO_FLAT = "The image is one flat colour, with no texture to judge."
-TOO_COMPRESSED = "The image is compressed so strongly that an attack would no longer show."
-TOO_CLOSE = "The image shows signs of an attack, but harmless noise can look the same."
+#: What lies between the grey levels of a floating-point image is scanned this many times as strong.
+FRACTION_GAIN = 10
+#: Trials to calibrate a model file that lacks a calibration.
+REFERENCE_TRIALS = 400
+
+#: A verdict, and heat from 0 to 1 that covers the image evenly. Only an alarm's reaches 0.5.
+Examined: TypeAlias = tuple[Verdict, np.ndarray | None]
 
 
 @dataclass(kw_only=True)
 class Scanner(Method):
-    """Made by `recipe.training.Recipe.train`. Its fields are all that a model file holds."""
+    """Made by `attack_attribution.train`, or by `load` from any detector's model file."""
 
-    network: Network
-    #: The answers of the `family` and `victim` heads.
-    names: dict[str, list[str]]
-    #: What each head's pooled logits are multiplied by, so that its probabilities are calibrated.
-    sharpness: dict[str, float]
-    #: Added to the log-odds of an attack, after that.
-    offset: float
-    #: The probability from which an image is called adversarial.
-    threshold: float
+    version: ClassVar[int] = 2
+
+    detector: Detector
+    calibration: Calibration
+
+    @classmethod
+    def migrate(cls, version: int, settings: State, learned: State) -> tuple[State, State]:
+        return format_1.migrated(**settings) if version == 1 else settings, learned
 
     def scan(self, pixels: np.ndarray, fpr: float = FPR) -> Verdict:
-        """The verdict on (H, W, 3) grey levels."""
+        """The verdict on (H, W, 3) grey levels, with false alarms on `fpr` of honest images."""
         return self.examine(pixels, fpr)[0]
 
-    def examine_all(
-        self, images: Sequence[np.ndarray], fpr: float = FPR
-    ) -> list[tuple[Verdict, np.ndarray | None]]:
-        return [self.examine(pixels, fpr) for pixels in images]
-
-    def examine(self, pixels: np.ndarray, fpr: float = FPR) -> tuple[Verdict, np.ndarray | None]:
-        """The verdict, and the (rows, columns) probability of an attack in each tile."""
+    def examine(self, pixels: np.ndarray, fpr: float = FPR) -> Examined:
         check_fpr(fpr)
-        pixels = to_bytes(pixels)
-        if min(pixels.shape[:2]) < tiles.SMALLEST:
-            return Verdict("inconclusive", reason=TOO_SMALL), None
+        return self.examine_all([pixels], fpr)[0]
+
+    def examine_all(self, images: Sequence[np.ndarray], fpr: float = FPR) -> list[Examined]:
+        """As `examine` of each, and much quicker for many small images. Any `fpr` is taken."""
+        obstacles = [self._obstacle(image) for image in images]
+        views = [[] if why else _views(x) for x, why in zip(images, obstacles, strict=True)]
+        flat = [view for each in views for view in each]
+        sightings = iter(look(self.detector, gauge_for(self.detector), flat) if flat else ())
+        examined = []
+        for each, why in zip(views, obstacles, strict=True):
+            gains = (1, FRACTION_GAIN)[: len(each)]
+            judged = [self.judge(next(sightings), fpr / len(each), gain) for gain in gains]
+            alarms = (item for item in judged if item[0].verdict == "adversarial")
+            examined.append(
+                next(alarms, judged[0]) if judged else (Verdict("inconclusive", reason=why), None)
+            )
+        return examined
+
+    def judge(self, sighting: Sighting, fpr: float = FPR, gain: float = 1) -> Examined:
+        """The verdict on what the detector saw in an image whose detail `gain` amplified."""
+        alarm, limits = self.calibration.alarm, self.calibration.limits
+        surprises = alarm.surprises(sighting)
+        surprise, measure = float(surprises.max()), int(surprises.argmax())
+        limit = limits.limit(sighting.conditions, fpr) if limits else None
+        found = Verdict("clean", round(alarm.probability(surprise), 6), limit=limit)
+        if flagged := surprise >= -math.log(fpr):
+            attack = self.calibration.naming.describe(
+                sighting.pooled(measure), self.detector.answers, gain
+            )
+            found = replace(found, verdict="adversarial", **attack)
+        elif reason := _doubt(
+            sighting, limit, near=surprise >= -math.log(NEAR_MISS * min(fpr, FPR))
+        ):
+            found = replace(found, verdict="inconclusive", reason=reason)
+
+        # Heat is a tile's evidence against the threshold that was passed, or else against a tile's.
+        measure = measure if flagged else TILE
+        odds = sighting.map(measure)
+        threshold = alarm.thresholds(sighting.conditions, fpr)[measure]
+        threshold += math.log(odds.size) * (measure in (REGION, TILE, PATCHED))
+        return found, expit((odds - (min(threshold, odds.max()) if flagged else threshold)) / 3)
+
+    def _obstacle(self, pixels: np.ndarray) -> str | None:
+        if min(pixels.shape[:2]) < (smallest := self.detector.smallest):
+            return f"The image is under {smallest} pixels on a side, too small to judge."
         if np.max(pixels.max(axis=0).max(axis=0) - pixels.min(axis=0).min(axis=0)) <= FLAT_RANGE:
-            return Verdict("inconclusive", reason=TOO_FLAT), None
-        logits = self.network.logits(describe_image(pixels))
-        heat = self._probability(pooling.log_odds(logits["attacked"]))
-        return self.judge(pooling.pool(logits)), heat
-
-    def judge(self, pooled: dict[str, np.ndarray]) -> Verdict:
-        probability = round(float(self._probability(pooling.log_odds(pooled["attacked"]))), 4)
-        shares = {name: softmax(self.sharpness[name] * values) for name, values in pooled.items()}
-        if probability >= self.threshold:
-            attack, victim = (self._name(head, shares[head]) for head in ("family", "victim"))
-            return _with_estimates(Verdict("adversarial", probability, attack, victim), shares)
-        if probability > 0.5:
-            return Verdict("inconclusive", probability, reason=TOO_CLOSE)
-        if shares["compressed"][1] > 0.5:
-            return Verdict("inconclusive", probability, reason=TOO_COMPRESSED)
-        return Verdict("clean", probability)
-
-    def _probability(self, odds: np.ndarray) -> np.ndarray:
-        return expit(self.sharpness["attacked"] * odds + self.offset)
-
-    def _name(self, head: str, shares: np.ndarray) -> str:
-        return self.names[head][shares.argmax()] if shares.max() >= NAMING_CONFIDENCE else UNKNOWN
+            return "The image is one flat colour, with no texture to judge."
+        return None
 
 
 def load(path: Path = SHIPPED) -> Scanner:
-    return model_file.load(path, Scanner)
+    """The scanner in a model file.
+
+    A bare detector, as an experiment saves it, is calibrated on the photos and perturbations that
+    come with Telltrace. That is done once, and kept in the cache.
+    """
+    model = model_file.load(path, Method)
+    if not isinstance(model, Scanner | Detector):
+        raise UserError(
+            f"{path} holds a {type(model).__name__}, and this needs a Scanner or a Detector. "
+            "Give a model that was trained on images."
+        )
+    if isinstance(model, Scanner) and model.calibration.limits:
+        return model
+    detector, earlier = (
+        (model.detector, model.calibration) if isinstance(model, Scanner) else (model, None)
+    )
+    stored = cache.cache_dir("calibrations") / cache.key(*map(cache.sha256, (path, SHIPPED)))
+    if not stored.exists():
+        progress.note(f"{path} has no measured limits yet, so they are measured now, once.")
+        material = reference.corpus(), [photos.samples()], REFERENCE_TRIALS
+        done = trials.run(detector, gauge_for(detector), *material, edited=False)
+        measured = Calibration.measure(done, detector.answers, earlier and earlier.alarm)
+        model_file.save(stored, replace(earlier, limits=measured.limits) if earlier else measured)
+    return Scanner(detector=detector, calibration=model_file.load(stored, Calibration))
+
+
+def gauge_for(detector: Detector) -> Detector:
+    """What judges an image's compression: the detector if it can, and else the shipped one."""
+    return detector if "loss" in detector.answers else _shipped_detector()
 
 
 def check_fpr(fpr: float) -> None:
@@ -95,19 +147,36 @@ def check_fpr(fpr: float) -> None:
         )
 
 
-def _with_estimates(verdict: Verdict, shares: dict[str, np.ndarray]) -> Verdict:
-    found = {name: estimates.summarise(name, shares[name]) for name in estimates.SCALES}
-    if verdict.attack == "fgsm":
-        found |= {"step_size": found["epsilon"], "steps": (1, (1, 1))}
-    elif verdict.attack == "l2":  # it has no bound in grey levels
-        found |= {"epsilon": None, "step_size": None}
-    elif verdict.attack == UNKNOWN:
-        found |= {"step_size": None, "steps": None}
-    epsilon, step_size, steps = (None if item is None else item[0] for item in found.values())
-    return replace(
-        verdict,
-        epsilon=epsilon,
-        step_size=step_size,
-        steps=None if steps is None else round(steps),
-        intervals={name: None if item is None else item[1] for name, item in found.items()},
-    )
+@functools.cache
+def _shipped_detector() -> Detector:
+    return model_file.load(SHIPPED, Scanner).detector
+
+
+def _views(pixels: np.ndarray) -> list[np.ndarray]:
+    """The image in whole grey levels and, if it has more, with what rounding loses amplified."""
+    whole = to_bytes(pixels)
+    if pixels.dtype == np.uint8:
+        return [whole]
+    return [whole, to_bytes(whole + FRACTION_GAIN * (pixels - whole))]
+
+
+def _doubt(sighting: Sighting, limit: float | None, near: bool) -> str | None:
+    """Why an image in which nothing was found cannot be called clean."""
+    reach = f"epsilon {limit:g} or more" if limit else None
+    if near:
+        signs = "The image shows signs of an attack, but harmless noise can look the same."
+        return f"{signs} An attack of {reach} would usually be plainer." if reach else signs
+    if limit and limit <= CLEAN_LIMIT:
+        return None
+    image = sighting.conditions
+    causes = {
+        "compressed": image.loss > 1.5,
+        "small": image.size < 6.8,
+        "grey": image.grey,
+        "busy": image.texture > 2,
+    }
+    why = " and ".join(cause for cause, holds in causes.items() if holds)
+    where = f"an image this {why}" if why else "an image like this"
+    if reach:
+        return f"No attack was found, but in {where} only one of {reach} would reliably show."
+    return f"No attack was found, but in {where} not even a strong one would reliably show."

@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-UNKNOWN = "unknown"
-
 
 @dataclass(frozen=True)
 class Verdict:
     """What does not apply, or what the image does not determine, is None."""
 
-    #: `clean` means that these pixels hold no perturbation; it says nothing of the picture's past.
+    #: `clean` means that no attack of epsilon `limit` or more was found, and that `limit` is low.
     verdict: Literal["clean", "adversarial", "inconclusive"]
     #: That the image is adversarial, were attacked and clean images equally common.
     probability: float | None = None

@@ -16,7 +16,7 @@ from forensic_core.evaluation.open import (
     precision_recall,
     threshold_at,
 )
-from forensic_core.evaluation.roc import RocCurve, auroc, roc_curve, tpr_at_fpr
+from forensic_core.evaluation.roc import RocCurve, auroc, roc_curve, separation, tpr_at_fpr
 
 __all__ = [
     "Metrics",
@@ -37,6 +37,7 @@ __all__ = [
     "prefixed",
     "rate",
     "roc_curve",
+    "separation",
     "threshold_at",
     "tpr_at_fpr",
 ]

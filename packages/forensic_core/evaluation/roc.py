@@ -54,6 +54,15 @@ def tpr_at_fpr(
     }
 
 
+def separation(
+    positive: np.ndarray, scores: np.ndarray, groups: np.ndarray | None = None
+) -> Metrics:
+    """`auroc`, and `tpr_at_1_fpr` for 1 % false positives."""
+    found = tpr_at_fpr(positive, scores, 0.01, groups)
+    at_1 = {f"tpr_at_1_fpr{end}": found[f"tpr{end}"] for end in ("", "_low", "_high")}
+    return auroc(positive, scores, groups) | at_1
+
+
 def roc_curve(
     positive: np.ndarray,
     scores: np.ndarray,

@@ -50,3 +50,9 @@ def test_unusable_photos_are_named(tmp_path):
     (tmp_path / "broken.jpg").write_bytes(b"junk")
     with pytest.raises(UserError, match=r"broken\.jpg"):
         photos.View(photos.Photo.at(tmp_path / "broken.jpg")).pixels()
+
+
+def test_a_split_without_a_test_part_shares_no_photo():
+    split = photos.split(photos.samples() * 2, validation=0.2, test=0)
+    assert (len(split.train), len(split.validation), split.test) == (8, 2, [])
+    assert not set(split.train) & set(split.validation)

@@ -1,4 +1,4 @@
-"""The shipped weights, which are also the saved sample of their format."""
+"""The shipped weights, and the other model files that make a scanner."""
 
 import subprocess
 import sys
@@ -6,15 +6,24 @@ import sys
 import numpy as np
 import pytest
 from attacked_images import attacked, clean
-from PIL import Image
+from PIL import Image, ImageFilter
+from skimage import data
 
-from attack_attribution.recipe.harmless import saved_as
-from attack_attribution.scanning import estimates, load_scanner, pooling, scan
-from attack_attribution.scanning.files import SHIPPED
+from attack_attribution.corpus import reference
+from attack_attribution.detectors.residual import Residual
+from attack_attribution.images.storage import Storage
+from attack_attribution.scanning import load_scanner, scan, scanner
+from forensic_core import model_file
+from forensic_core.errors import UserError
+
+
+@pytest.fixture
+def few_trials(monkeypatch):
+    monkeypatch.setattr(scanner, "REFERENCE_TRIALS", 50)
 
 
 def test_the_weights_are_small():
-    assert SHIPPED.stat().st_size < 5_000_000
+    assert scanner.SHIPPED.stat().st_size < 5_000_000
 
 
 @pytest.mark.parametrize("epsilon", [2, 8])
@@ -27,59 +36,104 @@ def test_an_attack_is_caught_named_and_measured(epsilon):
     assert low < found.epsilon < high
 
 
-@pytest.mark.parametrize("strength", [0, 2, 8])
-def test_gaussian_noise_as_strong_as_an_attack_is_clean(strength):
-    noise = strength * np.random.default_rng(0).normal(size=clean().shape)
-    found = scan(Image.fromarray((clean() + noise).clip(0, 255).astype(np.uint8)))
-    assert (found.verdict, found.attack, found.epsilon) == ("clean", None, None)
+def test_an_untouched_photo_is_clean_down_to_a_low_limit():
+    found = scan(clean())
+    assert (found.verdict, found.attack, found.reason) == ("clean", None, None)
+    assert found.limit <= scanner.CLEAN_LIMIT
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        Storage("JPEG", 75),
+        lambda pixels: pixels.repeat(2, axis=0).repeat(2, axis=1),
+        lambda pixels: Image.fromarray(pixels).resize((640, 640)),
+        lambda pixels: pixels[32:64, 32:64],
+    ],
+    ids=["jpeg", "doubled", "enlarged", "tiny"],
+)
+def test_a_strong_attack_is_caught_after_an_edit_that_accuses_no_photo(edit):
+    assert scan(edit(attacked(8))).verdict == "adversarial"
+    assert scan(edit(clean())).verdict != "adversarial"
+
+
+def test_an_attack_between_the_grey_levels_is_caught():
+    signs = np.sign(attacked(2).astype(np.float32) - clean())
+    assert scan((clean() + 0.4 * signs).clip(0, 255) / 255).verdict == "adversarial"
 
 
 @pytest.mark.parametrize("strength", [1, 2, 4, 8, 16])
-def test_random_signs_are_no_attack(strength):
-    noise = strength * np.random.default_rng(0).choice([-1, 1], clean().shape)
-    assert scan((clean() + noise).clip(0, 255).astype(np.uint8)).verdict != "adversarial"
+def test_noise_as_strong_as_an_attack_is_none(strength):
+    rng = np.random.default_rng(0)
+    for noise in (rng.normal(size=clean().shape), rng.choice([-1, 1], clean().shape)):
+        noisy = (clean() + strength * noise).clip(0, 255).astype(np.uint8)
+        assert scan(noisy).verdict != "adversarial"
+
+
+def test_sharpening_is_no_attack():
+    assert scan(Image.fromarray(clean()).filter(ImageFilter.SHARPEN)).verdict != "adversarial"
 
 
 def test_a_pasted_attack_is_found_where_it_lies():
-    canvas = np.pad(clean(), [(0, 320), (0, 416), (0, 0)], "reflect")
-    assert scan(canvas).verdict == "clean"
+    canvas = np.pad(clean(), [(0, 352), (0, 416), (0, 0)], "reflect")
+    found, heat = load_scanner().examine(canvas)
+    assert (found.verdict, heat.max() < 0.5) == ("clean", True)
     canvas[35:195, 371:531] = attacked()
     found, heat = load_scanner().examine(canvas)
     assert found.verdict == "adversarial"
-    assert heat[1, 4] > 0.9
-    assert heat[3:].max() < 0.5
+    assert heat[1, 6] > 0.5 > heat[4:].max()
 
 
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda pixels: pixels[:63], "too small"),
+        (lambda pixels: pixels[:31], "too small"),
         (lambda pixels: np.full_like(pixels, 90), "flat"),
-        (lambda pixels: saved_as(pixels, "JPEG", quality=30), "compressed"),
+        (Storage("JPEG", 30), "compressed"),
     ],
 )
 def test_inconclusive_gives_its_reason(edit, cause):
-    found = scan(edit(attacked(2)))
+    found = scan(edit(clean()))
     assert found.verdict == "inconclusive"
     assert cause in found.reason
 
 
-def test_searching_more_tiles_needs_more_evidence():
-    few, many = np.full((2, 2), 3.0), np.full((50, 50), -5.0)
-    many[:2, :2] = few
-    assert pooling.evidence(few) == 3
-    assert pooling.evidence(many) < 0
+def test_compression_and_a_stricter_rate_raise_the_limit():
+    compressed = Storage("JPEG", 75)(clean())
+    found = scan(compressed)
+    assert scan(clean()).limit < found.limit < (scan(compressed, fpr=0.001).limit or np.inf)
+    assert f"epsilon {found.limit:g} " in found.reason
 
 
-def test_even_evidence_over_the_whole_image_is_not_discounted():
-    assert pooling.evidence(np.full((50, 50), 3.0)) == 3
+def test_a_rate_out_of_range_is_refused():
+    with pytest.raises(UserError, match=r"from 0\.001 to 0\.5"):
+        scan(clean(), fpr=5)
 
 
-def test_a_vague_estimate_is_withheld():
-    sharp = estimates.target("steps", 16)
-    median, (low, high) = estimates.summarise("steps", sharp)
-    assert low < median == 16 < high
-    assert estimates.summarise("steps", np.full_like(sharp, 1 / len(sharp))) is None
+def test_a_scanner_of_format_1_gives_its_old_probabilities(samples, few_trials):
+    photo = data.chelsea()[:192, :288]
+    stripes = np.indices(photo.shape)[0] // 3 % 2 * 2 - 1
+    images = [(photo + size * stripes).clip(0, 255).astype(np.uint8) for size in (0, 2, 6, 16)]
+    found = [scan(image, samples / "scanner_v1.safetensors").probability for image in images]
+    assert found == pytest.approx([0.2863, 0.3865, 0.4356, 0.3732], abs=2e-4)
+
+
+def test_a_bare_detector_is_a_scanner_that_blames_its_one_victim_for_nothing(tmp_path, few_trials):
+    crops = [np.s_[top : top + 64, left : left + 64] for top in (0, 96) for left in (0, 48, 96)]
+    images = [image[crop] for image in (clean(), attacked(8)) for crop in crops]
+    labels = np.repeat(["clean", "mine fgsm eps=8 ss=8 ns=1"], len(crops))
+    detector = Residual(copies=4, epochs=60, width=16).fit(images, labels)
+    model_file.save(tmp_path / "model.safetensors", detector)
+    before, after = (scan(x, tmp_path / "model.safetensors") for x in (clean(), attacked(8)))
+    assert before.probability < after.probability
+    calibration = load_scanner(tmp_path / "model.safetensors").calibration
+    (reading,) = detector.read([attacked(8)])
+    pooled = {question: logits[0, 0] for question, logits in reading.items()}
+    assert calibration.naming.describe(pooled, detector.answers)["victim"] == "unknown"
+
+
+def test_the_reference_perturbations_are_of_many_victims():
+    assert len(set(reference.corpus().column("victim"))) > 8
 
 
 def test_scanning_needs_no_torch():

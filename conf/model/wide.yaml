@@ -1,0 +1,4 @@
+name: wide
+examples: 20000  # tiles to train on
+epochs: 14
+convolution_epochs: 6

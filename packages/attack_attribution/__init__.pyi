@@ -1,0 +1,15 @@
+from . import corpus as corpus
+from . import victims as victims
+from .attacks import FAMILIES as FAMILIES
+from .attacks import Attack as Attack
+from .attacks import Family as Family
+from .attacks import protocols as protocols
+from .detector import Detector as Detector
+from .detectors import DETECTORS as DETECTORS
+from .images import photos as photos
+from .scanning import Scanner as Scanner
+from .scanning import Verdict as Verdict
+from .scanning import load_scanner as load_scanner
+from .scanning import scan as scan
+from .scanning import scan_files as scan_files
+from .training import train as train

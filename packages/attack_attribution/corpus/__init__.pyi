@@ -1,0 +1,6 @@
+from .generation import generate as generate
+from .jobs import Job as Job
+from .jobs import every_attack as every_attack
+from .sampling import sample as sample
+from .store import Corpus as Corpus
+from .store import Record as Record

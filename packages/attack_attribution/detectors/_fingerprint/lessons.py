@@ -1,0 +1,99 @@
+"""Training tiles with their statistics, made a few photos at a time and kept in the cache."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from attack_attribution.chance import draw
+from attack_attribution.corpus import scenes
+from attack_attribution.corpus.store import Corpus
+from attack_attribution.corpus.transplanting import Donors
+from attack_attribution.detectors._fingerprint.features import by_shape, describe
+from attack_attribution.images.photos import Photo
+from forensic_core import cache, progress
+from forensic_core.fanout import fan_out
+from forensic_core.files import atomic
+
+#: Raise this when the same photos and perturbations would give other tiles or statistics.
+LESSON_VERSION = 1
+SHARD = 600
+#: Of the tiles, those of smaller images, as shares of the usual side.
+SIDES = {1: 0.88, 0.75: 0.03, 0.5: 0.09}
+
+
+@dataclass(frozen=True)
+class Lessons:
+    #: (n, side, side, 3) uint8. A smaller tile lies in its corner, and `sides` has its size.
+    pixels: np.ndarray
+    sides: np.ndarray
+    statistics: np.ndarray
+    labels: np.ndarray
+    #: (n,) `Storage.loss`, or NaN.
+    losses: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        tiles: Sequence[np.ndarray],
+        labels: Sequence[str],
+        losses: Sequence[float | None],
+        side: int,
+    ) -> Self:
+        sides = np.array([len(tile) for tile in tiles])
+        pixels = np.zeros((len(tiles), side, side, 3), np.uint8)
+        for corner, tile in zip(pixels, tiles, strict=True):
+            corner[: len(tile), : len(tile)] = tile
+        statistics = by_shape(describe, tiles).astype(np.float16)
+        return cls(pixels, sides, statistics, np.array(labels), np.array(losses, dtype=float))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    @property
+    def tiles(self) -> list[np.ndarray]:
+        return [tile[:side, :side] for tile, side in zip(self.pixels, self.sides, strict=True)]
+
+
+def transplanted(corpus: Corpus, hosts: Sequence[Photo], side: int, seed: int) -> list[Path]:
+    """Files with one lesson on each entry of `hosts`. Entries that stand together are read once."""
+    source, folder = (
+        cache.key(LESSON_VERSION, corpus.fingerprint, side, seed),
+        cache.cache_dir("examples"),
+    )
+    jobs = [
+        (folder / f"{cache.key(source, [photo.digest for photo in photos], first)}.npz", photos)
+        for first in range(0, len(hosts), SHARD)
+        for photos in [hosts[first : first + SHARD]]
+    ]
+    missing = [job for job in jobs if not job[0].exists()]
+    work = fan_out(functools.partial(_write, corpus.manifest, side), missing)
+    for _ in progress.track(work, "Making examples", len(missing)):
+        pass
+    return [file for file, _ in jobs]
+
+
+def read(file: Path) -> Lessons:
+    with np.load(file) as stored:
+        return Lessons(**stored)
+
+
+def _write(manifest: Path, side: int, job: tuple[Path, Sequence[Photo]]) -> None:
+    file, photos = job
+    rng, donors = np.random.default_rng(int(file.stem, 16)), Donors.of_manifest(manifest)
+    made = [
+        scenes.lesson(rng, scenes.Host.open(photo), int(side * draw(rng, SIDES)), donors)
+        for photo in photos
+    ]
+    lessons = Lessons.of(
+        [item.pixels for item in made],
+        [item.meaning.label for item in made],
+        [item.loss for item in made],
+        side,
+    )
+    with atomic(file) as draft:
+        np.savez(draft, **vars(lessons))

@@ -1,0 +1,81 @@
+"""What the scanner that comes with Telltrace is trained on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+from attack_attribution import training
+from attack_attribution.corpus import Corpus, worker
+from attack_attribution.detectors.wide import Wide
+from attack_attribution.images import debian, photos
+from attack_attribution.images.photos import Photo, View
+from attack_attribution.scanning.scanner import Scanner
+from attack_attribution.victims import autoencoder
+from forensic_core import cache, progress
+from forensic_core.files import atomic
+
+#: Attacks on each victim that it names, and on each that teaches it to say `unknown`.
+VICTIMS = {"resnet50": 640, "vgg16": 368, "vit": 96, autoencoder.NAME: 32}
+STRANGERS = {
+    "resnet18": 176,
+    "resnet34.tv_in1k": 80,
+    "resnet50.a1_in1k": 64,
+    "mobilenetv2_100.ra_in1k": 80,
+    "mobilenetv3_small_100.lamb_in1k": 64,
+    "regnety_002.pycls_in1k": 80,
+    "convnext_atto.d2_in1k": 64,
+    "inception_v3.tv_in1k": 96,
+    "deit_tiny_patch16_224.fb_in1k": 32,
+}
+EXAMPLES, FRESH_EXAMPLES = 160_000, 120_000
+#: Honest images with the texture of a diffusion model's, and their side.
+GENERATED, GENERATED_SIDE = 80, 96
+
+
+def retrain(source: Sequence[Photo], scale: float = 1, leave_out: Sequence[str] = ()) -> Scanner:
+    """Train on the training photos of `source`, with `scale` times the attacks and examples.
+
+    `leave_out` withholds families and victims, to measure what becomes of an unfamiliar one.
+    """
+    split = photos.split(source)
+    counts = {name: round(scale * count) for name, count in (VICTIMS | STRANGERS).items()}
+    learned, tried = (_without(leave_out, each) for each in training.sample_attacks(split, counts))
+    sources = honest_sources(split)
+    named = [victim for victim in VICTIMS if victim not in leave_out]
+    examples, fresh = round(scale * EXAMPLES), round(scale * FRESH_EXAMPLES)
+    detector = Wide(examples=examples, fresh_examples=fresh, victims=named)
+    training.learn(detector, learned, hosts=[each.train for each in sources])
+    return training.calibrated(detector, tried, [each.validation for each in sources])
+
+
+def honest_sources(split: photos.Split) -> list[photos.Split]:
+    others = [*(debian.images(*package) for package in debian.TRAINING.items()), photos.samples()]
+    drawn = photos.Split(
+        generated(split.train[:GENERATED], GENERATED_SIDE),
+        generated(split.validation[: GENERATED // 8], GENERATED_SIDE),
+        [],
+    )
+    return [split, *map(training.held_back, others), drawn]
+
+
+@worker.reusing_memory()
+def generated(source: Sequence[Photo], side: int) -> list[Photo]:
+    """A view of each photo as Stable Diffusion's decoder draws it, half with invented detail."""
+    made = []
+    for photo in progress.track(source, "Generating images"):
+        path = cache.cache_dir("generated") / f"{cache.key(photo.digest, side)}.png"
+        if not path.exists():
+            rng = np.random.default_rng(int(photo.digest, 16))
+            size = int(rng.choice([max(side, 224), 384, 512]))
+            view = View(photo, side, *rng.integers(size - side + 1, size=2).tolist(), size)
+            pixels = autoencoder.redrawn(view.pixels(), rng.choice([0, 0, 0.2, 0.4]))
+            with atomic(path) as draft:
+                Image.fromarray(pixels).save(draft)
+        made.append(Photo.at(path))
+    return made
+
+
+def _without(names: Sequence[str], corpus: Corpus) -> Corpus:
+    kept = [not {x.family, x.victim} & set(names) for x in corpus.column("meaning")]
+    return Corpus.join([corpus.where(np.array(kept))])

@@ -1,0 +1,46 @@
+"""Stable Diffusion's autoencoder: its encoder is what cloaks on art attack, and its decoder
+leaves the texture of generated images."""
+
+import functools
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from forensic_core import training
+from forensic_core.errors import UserError
+
+NAME = "sd_vae"
+REPOSITORY, COMMIT = "stabilityai/sd-vae-ft-mse", "31f26fdeee1355a5c34592e401dd41e45d25a493"
+
+
+class Encoder(nn.Module):
+    """From (n, 3, height, width) images in [0, 1] to their mean codes, an eighth as wide."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        whole = _autoencoder()
+        self.layers = nn.Sequential(whole.encoder, whole.quant_conv)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.layers(2 * images - 1).chunk(2, dim=1)[0]
+
+
+def redrawn(pixels: np.ndarray, noise: float = 0, seed: int = 0) -> np.ndarray:
+    """(height, width, 3) uint8, encoded and decoded. `noise` in the code invents detail."""
+    images = torch.tensor(pixels, device=training.device()).permute(2, 0, 1)[None] / 255
+    with torch.inference_mode(), training.seeded(seed), training.mixed_precision():
+        code = Encoder()(images)
+        drawn = _autoencoder().decode(code + noise * code.std() * torch.randn_like(code)).sample
+    levels = 127.5 * (drawn[0].float().permute(1, 2, 0) + 1)
+    return levels.round().clamp(0, 255).byte().cpu().numpy()
+
+
+@functools.cache
+def _autoencoder() -> nn.Module:
+    try:
+        from diffusers import AutoencoderKL
+    except ImportError as error:
+        raise UserError(f"{NAME} needs Telltrace's `diffusion` extra. Install that.") from error
+    network = AutoencoderKL.from_pretrained(REPOSITORY, revision=COMMIT, low_cpu_mem_usage=False)
+    return network.eval().requires_grad_(False).to(training.device())

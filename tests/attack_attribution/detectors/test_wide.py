@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+import torch
+
+from attack_attribution.classes import AttackClass
+from attack_attribution.conformance import check_detector
+from attack_attribution.detector import answers_for, targets
+from attack_attribution.detectors._fingerprint import convolution, tiles
+from attack_attribution.detectors._fingerprint.trainable import Trainable
+from attack_attribution.detectors.wide import Wide
+from forensic_core.training import seeded
+
+
+def test_numpy_runs_the_network_that_torch_trained():
+    pixels = np.random.default_rng(0).integers(256, size=(3, 32, 48, 3), dtype=np.uint8)
+    planes = torch.from_numpy(convolution.front_end(pixels)).permute(0, 3, 1, 2)
+    with seeded(0):
+        trained = Trainable(convolution.PLANES, convolution.LAYERS, 2)
+    trained(planes)  # moves batch norm's statistics
+    ours = convolution.Convolution()
+    ours.layers_ = trained.folded()
+    values = trained.blocks(planes).detach()
+    expected = torch.cat([values.mean((2, 3)), values.amax((2, 3))], 1)
+    np.testing.assert_allclose(ours.describe(pixels), expected, atol=1e-4)
+
+
+def test_targets_ask_only_what_an_example_can_answer():
+    labels = ["clean", "odd pgd eps=4 ss=1 ns=8", "v fgsm eps=2 ss=2 ns=1", "patch"]
+    meanings = [AttackClass.parse(label) for label in labels]
+    wanted = targets(meanings, answers_for(meanings, victims=["v"]))
+    assert wanted["attacked"].tolist() == [[1, 0], [0, 1], [0, 1], [0, 1]]
+    assert wanted["victim"].tolist() == [[0, 0], [0, 1], [1, 0], [0, 1]]
+    assert wanted["epsilon"].sum(axis=1).tolist() == [0, 1, 1, 0]
+    assert wanted["steps"].sum(axis=1).tolist() == [0, 1, 0, 0]
+
+
+def test_a_large_image_is_sampled_from_corner_to_corner():
+    image = np.arange(2048 * 3072).reshape(2048, 3072, 1)
+    grid = tiles.cut(image, 64, most=100)
+    assert len(grid) * len(grid[0]) == pytest.approx(100, rel=0.1)
+    assert (grid[0][0].min(), grid[-1][-1].max()) == (image.min(), image.max())
+
+
+def test_conformance():
+    check_detector(Wide(examples=64, epochs=10, convolution_epochs=1, width=32))
