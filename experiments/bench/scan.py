@@ -35,7 +35,7 @@ def _speed(images: list[np.ndarray]) -> Comparison:
         1000 * ours / len(images),
         1000 * theirs / len(images),
         "ms",
-        target=5,
+        target=2,
         note="Both models already loaded",
     )
 

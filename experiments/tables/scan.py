@@ -1,8 +1,8 @@
-"""The shipped image detector
+"""The shipped image scanner
 
-What the scan command says of photos and sources that it was not trained on. Test attacks are
-Foolbox's, run on the test photos themselves; training used another attack loop and other photos.
-Intervals treat the images from one photo as one draw.
+What `telltrace image scan` says, with no options, of photos and sources that it was not trained on.
+The test attacks are those of Foolbox and torchattacks, run on the test photos themselves; training
+used other code and other photos. Intervals treat the images from one photo as one draw.
 """
 
 from collections.abc import Mapping
@@ -10,137 +10,202 @@ from collections.abc import Mapping
 from experiments.records import Record
 from experiments.reporting.sections import Entry, Table, value
 from experiments.results import Results
+from experiments.tables import _attribution_paper as paper
+from experiments.tables.attribution import PARAMETERS, QUESTIONS
 
-LEFT_OUT = {"momentum": "Momentum attacks", "vgg16": "Attacks on VGG16"}
-CLEAN = {
-    "photos": "Test photos, as published",
-    "resized": "Test photos, resized to 224 px",
+Rows = list[list[Entry | str]]
+
+HONEST = {
+    "lossless": "Test photos, resized to 224 px and saved without loss",
+    **{f"jpeg{quality}": f"The same, as JPEG {quality}" for quality in (90, 75, 50)},
+    "webp90": "The same, as WebP 90",
+    "retouched": "The same, sharpened, saturated or stretched",
+    "watermarked": "The same, with an invisible watermark",
+    "noisy": "The same, with Gaussian or uniform noise of 1 to 16 grey levels",
+    "fine_photos": "Test photos as published, of JPEG quality 90 or more",
+    "coarse_photos": "Test photos as published, of lower quality",
+    **{f"side{side}": f"Test photos, resized to {side} px" for side in (32, 64)},
+    "enlarged": "Test photos, enlarged 2 to 4 times from 112 px",
+    "generated": "Test photos, redrawn by Stable Diffusion's decoder",
     "jpegs": "JPEG photos (BSDS)",
     "film": "Film scans (Kodak)",
+    "film_retouched": "Film scans, sharpened, saturated or stretched",
     "full_size": "Full-size photos and wallpapers (three Debian packages)",
-    "others_resized": "Images of the last three kinds, resized to 224 px",
     "samples": "Camera frames and test pictures (OpenCV's examples)",
     "screenshots": "Screenshots and diagrams (Debian's handbook, GNOME's help)",
     "drawings": "Matplotlib drawings (scikit-learn's manual)",
-    "clean": "All of the above",
-    "gaussian": "Test photos with Gaussian noise, deviation 1 to 16",
-    "uniform": "Test photos with uniform noise, half width 1 to 16",
+    "honest": "All of the above",
 }
 ATTACKS = {
-    "attacks": "Sampled attacks, epsilon 2 to 16",
+    "usual": "The usual attacks, epsilon 2 to 16",
     "fgsm": "of them, FGSM",
     "pgd": "of them, PGD",
     "momentum": "of them, momentum",
-    "l2": "of them, L2",
+    "l2": "of them, L2 PGD",
+    "known": "of them, on a victim that it can name",
     "resnet50": "of them, on ResNet50",
     "vgg16": "of them, on VGG16",
     "vit": "of them, on ViT-B/16",
-    "whole": "of them, at 224 px",
-    "faint": "Sampled attacks, epsilon under 2",
-    "released": "The paper's grid as released, epsilon 2 to 48",
-    "described": "The paper's grid as described, epsilon 2 to 48",
+    "unseen": "of them, on DenseNet121 or EfficientNet-B0, which it never saw",
+    "faint": "The usual attacks, epsilon 1",
+    "apgd": "APGD",
+    "diverse": "Input diversity",
+    "mifgsm": "Momentum, as torchattacks has it",
+    "blurred": "Translation-invariant",
+    "square": "Square",
+    "cw": "Carlini and Wagner",
+    "deepfool": "DeepFool",
+    "sparse": "Sparse L1 descent",
+    "long": "PGD of 100 steps",
+    "patch": "Patches of 2 to 9 % of the image",
+    "unbounded": "Unbounded, from noise",
+    "through_resize": "PGD at 448 or 1024 px, through the victim's resize",
+    "encoder": "PGD on Stable Diffusion's encoder, at 96 px",
+    "attacks": "All of the above with an epsilon of 2 or more",
+    "tiny": "FGSM, PGD and momentum at 32 px, epsilon 8",
+    "all": "Every attack above",
+    "released": "The paper's grid as released, epsilon 1 to 48",
+    "described": "The paper's grid as described, epsilon 1 to 48",
+    "edited": "The usual attacks after the edits below",
 }
 EDITS = {
-    **{f"jpeg{quality}": f"JPEG, quality {quality}" for quality in (95, 90, 75, 50)},
-    **{f"webp{quality}": f"WebP, quality {quality}" for quality in (90, 50)},
-    **{f"scaled{percent}": f"Resized to {percent} %" for percent in (50, 90, 150)},
+    **{f"jpeg{quality}": f"JPEG {quality}" for quality in (90, 75, 50)},
+    "webp90": "WebP 90",
+    **{f"scaled{percent}": f"Resized to {percent} %" for percent in (50, 80, 150)},
+    "enlarged": "Enlarged 2 to 4 times",
     "cropped": "Cropped by 31 px, off every grid",
-    "cropped64": "Cropped to 64 px",
-    "turned": "Turned by 90 degrees",
-    "pasted": "Pasted into a clean image of 16 times the area",
+    "pasted": "Pasted into an honest image of nine times the area",
 }
+VERDICTS = {"Adversarial": "flagged", "Inconclusive": "inconclusive", "Clean": "cleared"}
 
 
-def false_alarms(results: Results) -> Table:
-    run = _shipped(results)
-    rates = {"Called adversarial": "flagged", "Inconclusive": "inconclusive"}
-    note = "The aims are at most 1 % of clean images, 5 % of noisy ones, and 10 % inconclusive."
-    notes = [note]
+def honest(results: Results) -> Table:
+    run, notes = _shipped(results), ["The watermarks are of our own making, as in training."]
     if results.profile == "quick":
-        notes.append("The sample photos were among the clean training images: this is no test.")
-    return Table("Clean images (%)", ["Images", "n", *rates], _rows(run, CLEAN, rates), notes)
+        notes.append("The sample photos were among the honest training images: this is no test.")
+    columns = ["Images", "n", *VERDICTS]
+    return Table("Verdicts on honest images (%)", columns, _rows(run, HONEST, VERDICTS), notes)
 
 
 def attacks(results: Results) -> Table:
-    run = _shipped(results)
     rates = {
         "Caught": "flagged",
+        "Called clean": "cleared",
         "Family right": "family_right",
-        "Family unknown": "family_unknown",
+        "Family wrong": "family_wrong",
         "Victim right": "victim_right",
-        "Victim unknown": "victim_unknown",
+        "Victim wrong": "victim_wrong",
         "Epsilon within 25 %": "epsilon_close",
     }
-    sizes = " or ".join(map(str, sorted({row["size"] for row in run.config["task"]["attacks"]})))
     notes = [
-        f"Sampled attacks are on whole photos squashed to {sizes} px: targeted or not, rounded or "
-        "truncated, with 5 to 20 steps and, for PGD and L2, with or without a random start. An L2 "
-        "attack's epsilon is taken as twice its root mean square, and is not estimated.",
-        "Columns after Caught are shares of those caught; an epsilon that is not given is a miss. "
-        "The aims are 97 % caught, and 95, 90 and 90 % for family, victim and epsilon.",
+        "Attacks are on whole photos squashed to 224 px, and are saved without loss. The usual "
+        "ones are targeted or not, rounded or truncated, with 5 to 20 steps and, for PGD, with or "
+        "without a random start. The other kinds attack ResNet18 or ResNet50. Where an attack has "
+        "no epsilon, twice the root mean square of its change stands for it.",
+        "The columns on names are shares of those caught, and the rest of them are `unknown`. That "
+        "is the best answer for a victim other than ResNet50, VGG16, ViT-B/16 and the encoder. An "
+        "epsilon that is not given is a miss.",
     ]
-    return Table("Lossless attacks (%)", ["Images", "n", *rates], _rows(run, ATTACKS, rates), notes)
-
-
-def unfamiliar(results: Results) -> Table | None:
-    rates = {
-        "Caught": "flagged",
-        "Family unknown": "family_unknown",
-        "Victim unknown": "victim_unknown",
-    }
-    rows = _rows(_shipped(results), {"unfamiliar": "DenseNet121 and EfficientNet-B0"}, rates)
-    notes = ["Epsilon is 2 to 16, and the aim is 90 % caught. The shipped weights saw neither."]
-    if results.profile != "quick":  # retraining needs a data set
-        run = results.cell("+exp=scan", f"task.leave_out=[{','.join(LEFT_OUT)}]")
-        rows += _rows(run, LEFT_OUT, rates)
-        notes.append(
-            "The last two rows are from one detector, retrained with neither momentum attacks nor "
-            f"VGG16. It calls {value(run, 'clean_flagged')} % of resized test photos adversarial."
-        )
-    title = "Attacks left out of training (%)"
-    return Table(title, ["Left out", "n", *rates], rows, notes) if rows else None
-
-
-def parameters(results: Results) -> Table:
-    run = _shipped(results)
-    names = {"epsilon": "Epsilon", "step_size": "Step size", "steps": "Steps"}
-    rates = {"Given": "given", "Within 25 %": "close", "Inside the 90 % interval": "covered"}
-    note = (
-        "Caught PGD and momentum attacks and, for epsilon, FGSM too. The last two columns are "
-        "shares of the estimates given."
-    )
-    return Table("Estimates (%)", ["Parameter", "n", *rates], _rows(run, names, rates), [note])
+    rows = _rows(_shipped(results), ATTACKS, rates)
+    return Table("Attacks caught and named (%)", ["Images", "n", *rates], rows, notes)
 
 
 def edits(results: Results) -> Table:
     run = _shipped(results)
     rates = {
+        "Caught": "any_flagged",
         "Epsilon 2 to 6: caught": "weak_flagged",
-        "inconclusive": "weak_inconclusive",
         "Epsilon 8 to 16: caught": "strong_flagged",
-        "and inconclusive": "strong_inconclusive",
+        "Called clean": "any_cleared",
     }
-    rows: list[list[Entry | str]] = [
-        [title, *(value(run, f"{name}_{rate}") for rate in rates.values())]
-        for name, title in EDITS.items()
-    ]
-    weak, strong = (_count(run, f"cropped_{kind}_flagged") for kind in ("weak", "strong"))
     note = (
-        f"The sampled attacks again: {weak} weaker and {strong} stronger. The rest are called "
-        "clean. JPEG halves the colour resolution, as Pillow does by default; resizing is bicubic."
+        "The usual attacks again. JPEG halves the colour resolution, as Pillow does by default. "
+        "Resizing is bicubic, and enlarging is in turn nearest, bilinear and bicubic."
     )
-    return Table("Attacked images after an edit (%)", ["Edit", *rates], rows, [note])
+    return Table(
+        "Attacks after an edit (%)", ["Edit", "n", *rates], _rows(run, EDITS, rates), [note]
+    )
+
+
+def survivors(results: Results) -> Table:
+    groups = {f"{name}_survivors": title for name, title in EDITS.items()}
+    rows = _rows(_shipped(results), groups | {"survivors": "All of the above"}, VERDICTS)
+    note = "The usual attacks of epsilon 4 or more that still fool their victim after the edit."
+    return Table("Verdicts on attacks that still work (%)", ["Edit", "n", *VERDICTS], rows, [note])
+
+
+def limits(results: Results) -> Table:
+    run = _shipped(results)
+    kinds = {"lossless": "Lossless", **EDITS, "side32": "32 px"}
+    bands = {"Below the limit": "below", "From it to 1.5 times it": "at", "From it up": "from"}
+    rows: Rows = [
+        [
+            title,
+            value(run, f"{kind}_limit", percent=False, digits=0),
+            *(_with_count(run, f"{kind}_{band}_limit") for band in bands.values()),
+        ]
+        for kind, title in kinds.items()
+        if f"{kind}_limit" in run.metrics
+    ]
+    note = (
+        "Each attack's epsilon is set against the limit that the scanner gives for the same photo, "
+        "saved in the same way but not attacked. From the limit up, nine in ten should be caught."
+    )
+    columns = ["Images", "Median limit", *bands]
+    return Table("Attacks caught, by their image's limit (%)", columns, rows, [note])
+
+
+def paper_grid(results: Results) -> Table | None:
+    run = _shipped(results)
+    if not run.config["task"]["grid_views"].get("released"):
+        return None
+    rows: Rows = [
+        [
+            f"{title}: balanced accuracy (%)",
+            value(run, f"released_{name}_balanced_accuracy"),
+            f"{100 * max(paper.BALANCED_ACCURACIES[name]):.1f}",
+        ]
+        for name, title in QUESTIONS.items()
+    ]
+    rows += [
+        [
+            f"{title}: RMSE",
+            value(run, f"released_{name}_rmse", percent=False, digits=2),
+            f"{min(paper.RMSES[name]):g}",
+        ]
+        for name, title in PARAMETERS.items()
+    ]
+    note = (
+        f"{_count(run, 'released_flagged')} attacked images of 256 px, each from another photo, "
+        "and every test photo unattacked. The scanner chooses among all that it knows, where the "
+        "paper's detectors choose among 13 classes: `unknown` counts as wrong, and `inconclusive` "
+        "as clean. Estimates are clipped to the grid's range, and one that is withheld counts as "
+        "the middle of it. Always answering the middle gives 0.82 for a step and 3.27 for steps."
+    )
+    columns = ["Question", "The scanner", "The paper's best"]
+    return Table("The paper's Tables 5 and 6", columns, rows, [note])
+
+
+def parameters(results: Results) -> Table:
+    names = {"epsilon": "Epsilon", "step_size": "Step size", "steps": "Steps"}
+    rates = {"Given": "given", "Within 25 %": "close", "Inside the 90 % interval": "covered"}
+    note = (
+        "Caught PGD and momentum attacks on victims that it can name and, for epsilon, FGSM too. "
+        "The last two columns are shares of the estimates given."
+    )
+    rows = _rows(_shipped(results), names, rates)
+    return Table("Estimates (%)", ["Parameter", "n", *rates], rows, [note])
 
 
 def calibration(results: Results) -> Table:
     run = _shipped(results)
-    rows: list[list[Entry | str]] = [
+    rows: Rows = [
         [Entry(f"{100 * row['said']:.1f}", [run]), f"{100 * row['true']:.1f}", str(row["images"])]
         for row in run.details.get("calibration", [])
     ]
     note = (
-        "Clean, noisy and sampled attacked images, binned by probability and weighted so that half "
-        f"are attacked. The expected calibration error is {value(run, 'calibration_error')} %."
+        "Honest images and the usual attacks, binned by probability and weighted so that half are "
+        f"attacked. The expected calibration error is {value(run, 'calibration_error')} %."
     )
     return Table("Calibration (%)", ["Mean probability", "Share attacked", "n"], rows, [note])
 
@@ -153,9 +218,12 @@ def _count(run: Record, metric: str) -> str:
     return f"{run.metrics.get(f'{metric}_n', 0):g}"
 
 
-def _rows(
-    run: Record, groups: Mapping[str, str], rates: Mapping[str, str]
-) -> list[list[Entry | str]]:
+def _with_count(run: Record, metric: str) -> Entry | str:
+    count = _count(run, metric)
+    return Entry(f"{value(run, metric)} of {count}", [run]) if count != "0" else "none"
+
+
+def _rows(run: Record, groups: Mapping[str, str], rates: Mapping[str, str]) -> Rows:
     """A row for each group that was tested, or for every group of a run that is missing."""
     first = next(iter(rates.values()))
     return [
@@ -169,4 +237,4 @@ def _rows(
     ]
 
 
-SECTIONS = [false_alarms, attacks, unfamiliar, parameters, edits, calibration]
+SECTIONS = [honest, attacks, edits, survivors, limits, paper_grid, parameters, calibration]

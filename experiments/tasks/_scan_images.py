@@ -1,98 +1,150 @@
-"""Clean images to test a scanner on, and what befalls attacked ones after they are made."""
+"""Honest images to test a scanner on, and what befalls attacked ones after they are made."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle
+from pathlib import Path
+from typing import Self
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
-from attack_attribution.images import photos
+from attack_attribution import shipped
+from attack_attribution.images import debian, edits, photos
 from attack_attribution.images.photos import Photo, View
-from attack_attribution.recipe import debian, harmless
+from attack_attribution.images.storage import Storage, loss_of_file, to_picture
+from experiments.tasks._scan_methods import CLASSIFIER_SIZE
 from forensic_core import catalogue
 
-#: Gives an image when a worker calls it.
-Maker = Callable[[], np.ndarray]
-#: Each image's maker, and the digest of the photo that it comes from.
-Makers = list[tuple[Maker, str]]
 Edit = Callable[[np.ndarray], np.ndarray]
-CLASSIFIER_SIZE = 224
-NOISY_IMAGES = 150
+#: Of the test photos, so many are used for each of the smaller kinds.
+FEWER, FEWEST = 150, 20
+GENERATED_SIDE = 128
 
 
-def as_saved(source: Iterable[Photo]) -> Makers:
-    return [(photo.pixels, photo.digest) for photo in source]
+@dataclass(frozen=True)
+class Picture:
+    """An image that is made only when a worker asks for it."""
+
+    make: Callable[[], np.ndarray]
+    #: The digest of the photo that it comes from.
+    photo: str
+    edits: tuple[Edit, ...] = ()
+
+    def pixels(self) -> np.ndarray:
+        pixels = self.make()
+        for edit in self.edits:
+            pixels = edit(pixels)
+        return pixels
+
+    def then(self, edit: Edit) -> Self:
+        return replace(self, edits=(*self.edits, edit))
 
 
-def resized(source: Iterable[Photo]) -> Makers:
-    views = (View(photo, CLASSIFIER_SIZE, resize=CLASSIFIER_SIZE) for photo in source)
-    return [(view.pixels, view.photo.digest) for view in views]
+def edited(pictures: Iterable[Picture], *in_turn: Edit) -> list[Picture]:
+    return [picture.then(edit) for picture, edit in zip(pictures, cycle(in_turn))]
 
 
-def other_sources() -> Iterator[tuple[str, Makers]]:
-    """Whole sources that no training sees."""
-    jpegs, film = (photos.find(catalogue.locate(name)) for name in ("bsds", "kodak"))
-    kinds = {
-        kind: [photo for package in packages.items() for photo in debian.images(*package)]
-        for kind, packages in debian.HELD_OUT.items()
+def as_saved(source: Iterable[Photo]) -> list[Picture]:
+    return [Picture(photo.pixels, photo.digest) for photo in source]
+
+
+def resized(source: Iterable[Photo], side: int = CLASSIFIER_SIZE) -> list[Picture]:
+    return [Picture(View(photo, side, resize=side).pixels, photo.digest) for photo in source]
+
+
+def honest(source: Sequence[Photo]) -> dict[str, list[Picture]]:
+    """Each kind of honest image that can be made from the test photos."""
+    lossless = resized(source)
+    fine = [photo for photo in source if _is_fine_jpeg(photo.path)]
+    noises = [
+        partial(_noisy, kind, size) for size in range(1, 17) for kind in ("normal", "uniform")
+    ]
+    return {
+        "fine_photos": as_saved(fine),
+        "coarse_photos": as_saved(photo for photo in source if photo not in fine),
+        "lossless": lossless,
+        **{name: edited(lossless, EDITS[name]) for name in ("jpeg90", "jpeg75")},
+        **{name: edited(lossless[:FEWER], EDITS[name]) for name in ("jpeg50", "webp90")},
+        **{f"side{side}": resized(source, side) for side in (32, 64)},
+        "enlarged": edited(resized(source[:FEWER], CLASSIFIER_SIZE // 2), *ENLARGEMENTS),
+        "retouched": edited(lossless[:FEWER], *RETOUCHES),
+        "watermarked": edited(lossless[-FEWER:], _watermarked),
+        "noisy": edited(lossless, *noises),
     }
+
+
+def other_sources(source: Sequence[Photo]) -> Iterator[tuple[str, list[Picture]]]:
+    """Whole sources that no training sees, and images that need Stable Diffusion's decoder."""
+    jpegs, film = (photos.find(catalogue.locate(name)) for name in ("bsds", "kodak"))
     yield "jpegs", as_saved(jpegs)
     yield "film", as_saved(film)
-    yield "others_resized", resized([*film, *kinds["full_size"], *jpegs[:50]])
-    for kind, source in kinds.items():
-        yield kind, as_saved(source)
-
-
-def noisy(source: Sequence[Photo], distribution: str) -> Makers:
-    """Resized photos with noise of 1 to 16 grey levels: a deviation, or a half width."""
-    return [
-        (partial(_add_noise, make, distribution, 1 + index % 16, digest), digest)
-        for index, (make, digest) in enumerate(resized(source[:NOISY_IMAGES]))
-    ]
+    yield "film_retouched", [scan.then(edit) for scan in as_saved(film) for edit in RETOUCHES]
+    yield "generated", as_saved(shipped.generated(source[:FEWEST], GENERATED_SIDE))
+    for kind, packages in debian.HELD_OUT.items():
+        yield kind, as_saved(x for package in packages.items() for x in debian.images(*package))
 
 
 def pasted(pixels: np.ndarray, into: Photo) -> np.ndarray:
-    """`pixels` at an arbitrary place in a clean canvas four times their side."""
+    """`pixels` at an arbitrary place in a clean canvas three times their side."""
     side = len(pixels)
-    canvas = np.pad(into.pixels(), [(0, 4 * side), (0, 4 * side), (0, 0)], "reflect")
-    canvas = canvas[: 4 * side, : 4 * side]
-    top, left = np.random.default_rng(int(into.digest, 16)).integers(3 * side, size=2)
+    canvas = np.pad(into.pixels(), [(0, 3 * side), (0, 3 * side), (0, 0)], "reflect")
+    canvas = canvas[: 3 * side, : 3 * side]
+    top, left = np.random.default_rng(int(into.digest, 16)).integers(2 * side, size=2)
     canvas[top : top + side, left : left + side] = pixels
     return canvas
 
 
-def _add_noise(make: Maker, distribution: str, size: int, digest: str) -> np.ndarray:
-    pixels, rng = make(), np.random.default_rng(int(digest, 16))
-    unit = (
-        rng.normal(size=pixels.shape)
-        if distribution == "gaussian"
-        else rng.uniform(-1, 1, pixels.shape)
-    )
-    return np.asarray(harmless.to_picture(pixels + size * unit))
-
-
-def _compressed(format: str, quality: int, pixels: np.ndarray) -> np.ndarray:
-    return harmless.saved_as(pixels, format, quality=quality).astype(np.uint8)
-
-
-def _scaled(factor: float, pixels: np.ndarray) -> np.ndarray:
+def scaled(factor: float, pixels: np.ndarray, filter: int = Image.Resampling.BICUBIC) -> np.ndarray:
     side = round(factor * len(pixels))
-    return np.asarray(Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC))
+    return np.asarray(Image.fromarray(pixels).resize((side, side), filter))
+
+
+def _is_fine_jpeg(path: Path) -> bool:
+    """Of quality 90 or more."""
+    return (loss_of_file(path) or np.inf) <= Storage("JPEG", 90).loss + 0.01
+
+
+def _noisy(distribution: str, size: int, pixels: np.ndarray) -> np.ndarray:
+    """`size` is a deviation, or a half width."""
+    rng = np.random.default_rng(pixels.sum())
+    draw = rng.normal if distribution == "normal" else partial(rng.uniform, -1, 1)
+    return np.asarray(to_picture(pixels + size * draw(size=pixels.shape)))
+
+
+def _watermarked(pixels: np.ndarray) -> np.ndarray:
+    rng = np.random.default_rng(pixels.sum())
+    return np.asarray(to_picture(edits.watermark(rng, pixels.astype(np.float32), 1)))
+
+
+def _retouched(name: str, pixels: np.ndarray) -> np.ndarray:
+    return np.asarray(_RETOUCHES[name](Image.fromarray(pixels)))
 
 
 def _cropped(pixels: np.ndarray) -> np.ndarray:
     return pixels[13:-18, 7:-24]
 
 
-def _corner(pixels: np.ndarray) -> np.ndarray:
-    return pixels[21:85, 35:99]
-
-
+_RETOUCHES: dict[str, Callable[[Image.Image], Image.Image]] = {
+    "unsharp": lambda image: image.filter(ImageFilter.UnsharpMask()),
+    "sharpen": lambda image: image.filter(ImageFilter.SHARPEN),
+    "sharpness": lambda image: ImageEnhance.Sharpness(image).enhance(3),
+    "saturate": lambda image: ImageEnhance.Color(image).enhance(1.6),
+    "garish": lambda image: ImageEnhance.Color(image).enhance(2.5),
+    "contrast": lambda image: ImageEnhance.Contrast(image).enhance(1.6),
+    "levels": lambda image: ImageOps.autocontrast(image, cutoff=2),
+    "equalise": ImageOps.equalize,
+}
+RETOUCHES = [partial(_retouched, name) for name in _RETOUCHES]
+ENLARGEMENTS = [
+    partial(scaled, factor, filter=filter)
+    for filter in (Image.Resampling.NEAREST, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC)
+    for factor in (2, 3, 4)
+]
 EDITS: dict[str, Edit] = {
-    **{f"jpeg{q}": partial(_compressed, "JPEG", q) for q in (95, 90, 75, 50)},
-    **{f"webp{q}": partial(_compressed, "WEBP", q) for q in (90, 50)},
-    **{f"scaled{percent}": partial(_scaled, percent / 100) for percent in (50, 90, 150)},
+    **{f"jpeg{quality}": Storage("JPEG", quality) for quality in (90, 75, 50)},
+    "webp90": Storage("WEBP", 90),
+    **{f"scaled{percent}": partial(scaled, percent / 100) for percent in (50, 80, 150)},
     "cropped": _cropped,
-    "cropped64": _corner,
-    "turned": np.rot90,
 }

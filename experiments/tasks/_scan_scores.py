@@ -6,15 +6,18 @@ from typing import Self
 
 import numpy as np
 
-from attack_attribution.classes import PARAMETERS, AttackClass
-from attack_attribution.corpus import Corpus
+from attack_attribution.classes import CLEAN, PARAMETERS, UNKNOWN, AttackClass
+from attack_attribution.corpus import Corpus, Record
 from attack_attribution.scanning import Verdict
-from attack_attribution.scanning.verdict import UNKNOWN
 from forensic_core.evaluation import rate
 from forensic_core.evaluation.intervals import Metrics
 
 TOLERANCE = 0.25
 PROBABILITY_BINS = np.array([0.02, 0.1, 0.5, 0.9, 0.98])
+#: The families whose epsilon bounds every value.
+BOUNDED = ("fgsm", "pgd", "momentum", "translation_invariant", "square")
+#: An attack is near the limit up to this many times it.
+NEAR_LIMIT = 1.5
 
 
 @dataclass(frozen=True)
@@ -24,30 +27,26 @@ class Scanned:
     verdicts: np.ndarray
     photos: np.ndarray
     truths: np.ndarray
-    #: Epsilon; for an L2 attack, twice its root mean square. Zero for clean images.
+    #: Epsilon or, where there is none, twice the change's root mean square. Zero if honest.
     strengths: np.ndarray
 
     @classmethod
-    def clean(cls, verdicts: Sequence[Verdict], photos: Sequence[str]) -> Self:
+    def honest(cls, verdicts: Sequence[Verdict], photos: Sequence[str]) -> Self:
         truths = np.full(len(photos), AttackClass())
         return cls(np.array(verdicts), np.array(photos), truths, np.zeros(len(photos)))
 
     @classmethod
     def attacked(cls, verdicts: Sequence[Verdict], corpus: Corpus) -> Self:
-        truths = [AttackClass.parse(label) for label in corpus.labels]
-        strengths = [
-            2 * record.l2 / np.sqrt(3) / (record.view["size"] or 1)
-            if t.family == "l2"
-            else t.epsilon
-            for t, record in zip(truths, corpus.records, strict=True)
-        ]
-        return cls(
-            np.array(verdicts), corpus.column("photo"), np.array(truths), np.array(strengths)
-        )
+        truths, strengths = corpus.column("meaning"), np.array([*map(strength, corpus.records)])
+        return cls(np.array(verdicts), corpus.column("photo"), truths, strengths)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    @property
+    def flagged(self) -> np.ndarray:
+        return self.said("verdict") == "adversarial"
 
     def where(self, rows: np.ndarray) -> Self:
         return type(self)(*(column[rows] for column in vars(self).values()))
@@ -62,26 +61,48 @@ class Scanned:
         return rate(name, hits, self.photos)
 
 
+def strength(record: Record) -> float:
+    if record.meaning.family in BOUNDED:
+        return record.meaning.epsilon or 0
+    return round(2 * record.l2 / np.sqrt(3) / (record.view["size"] or 1), 1)
+
+
 def verdicts(group: str, scanned: Scanned) -> Metrics:
     said = scanned.said("verdict")
-    flagged = scanned.rate(f"{group}_flagged", said == "adversarial")
-    return flagged | scanned.rate(f"{group}_inconclusive", said == "inconclusive")
+    return (
+        scanned.rate(f"{group}_flagged", scanned.flagged)
+        | scanned.rate(f"{group}_inconclusive", said == "inconclusive")
+        | scanned.rate(f"{group}_cleared", said == CLEAN)
+    )
 
 
 def attribution(group: str, scanned: Scanned) -> Metrics:
     """Detection, and then how those that were caught were named."""
-    metrics = verdicts(group, scanned)
-    caught = scanned.where(scanned.said("verdict") == "adversarial")
+    metrics, caught = verdicts(group, scanned), scanned.where(scanned.flagged)
     for said, true in (("attack", "family"), ("victim", "victim")):
-        metrics |= caught.rate(f"{group}_{true}_right", caught.said(said) == caught.true(true))
-        metrics |= caught.rate(f"{group}_{true}_unknown", caught.said(said) == UNKNOWN)
-    bounded = caught.where(caught.true("family") != "l2")
+        right = caught.said(said) == caught.true(true)
+        metrics |= caught.rate(f"{group}_{true}_right", right)
+        metrics |= caught.rate(f"{group}_{true}_wrong", ~right & (caught.said(said) != UNKNOWN))
+    bounded = caught.where(np.isin(caught.true("family"), BOUNDED))
     return metrics | bounded.rate(f"{group}_epsilon_close", _close(bounded, "epsilon"))
+
+
+def limits(group: str, attacked: Scanned, honest: Scanned) -> Metrics:
+    """How often an attack is caught if it reaches the limit given for its photo unattacked."""
+    given = dict(zip(honest.photos, honest.said("limit").astype(float), strict=True))
+    ratios = attacked.strengths / np.array([given.get(x, np.nan) for x in attacked.photos])
+    ratios[~np.isin(attacked.true("family"), BOUNDED)] = np.nan
+    bands = {"below": ratios < 1, "at": (ratios >= 1) & (ratios <= NEAR_LIMIT), "from": ratios >= 1}
+    metrics = {f"{group}_limit": float(np.median(np.nan_to_num([*given.values()], nan=255)))}
+    for name, rows in bands.items():
+        band = attacked.where(rows)
+        metrics |= band.rate(f"{group}_{name}_limit", band.flagged)
+    return metrics
 
 
 def estimation(scanned: Scanned) -> Metrics:
     """For each parameter: how often it is given and, when it is, close and inside its interval."""
-    caught = scanned.where(scanned.said("verdict") == "adversarial")
+    caught = scanned.where(scanned.flagged)
     metrics: Metrics = {}
     for name in PARAMETERS:
         families = ["pgd", "momentum", *(["fgsm"] if name == "epsilon" else [])]

@@ -1,57 +1,61 @@
-"""The detector behind `telltrace image scan`, on photos and sources that it never saw."""
+"""The scanner behind `telltrace image scan`, on photos and sources that it never saw."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import cycle
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from pydantic import PositiveFloat
 
-from attack_attribution import corpus, protocols
-from attack_attribution.corpus import Corpus
+from attack_attribution import corpus, shipped, victims
+from attack_attribution.attacks import as_tensor
+from attack_attribution.corpus import Corpus, Record
 from attack_attribution.corpus.store import read_image
 from attack_attribution.images import photos
 from attack_attribution.images.photos import Photo
-from attack_attribution.recipe import shipped
-from attack_attribution.recipe.training import FAMILIES
 from attack_attribution.scanning import Verdict, load_scanner, scan
-from attack_attribution.scanning.files import SHIPPED
+from attack_attribution.scanning.scanner import SHIPPED
+from attack_attribution.victims import autoencoder
 from experiments.cell import Cell, Data, Outcome, Task
-from experiments.tasks import _scan_attacks, _scan_images, _scan_scores
+from experiments.tasks import _scan_attacks, _scan_grid, _scan_images, _scan_scores
 from experiments.tasks._attribution import SAMPLES, photos_of
-from experiments.tasks._scan_images import Edit, Maker, Makers
-from experiments.tasks._scan_scores import Scanned, attribution, verdicts
+from experiments.tasks._scan_images import EDITS, Edit, Picture
+from experiments.tasks._scan_scores import Scanned, attribution, strength, verdicts
 from forensic_core import cache, model_file, progress
 from forensic_core.evaluation.intervals import Metrics
 from forensic_core.fanout import fan_out
 
-#: The least epsilon of an attack that counts as one to catch, and as a strong one.
-VISIBLE, STRONG = 2, 8
-NOISES = ("gaussian", "uniform")
+#: The least epsilon of an attack that counts as one to catch, not to clear, and as a strong one.
+VISIBLE, CLEAR, STRONG = 2, 4, 8
+#: The edits after which the victim is asked whether it is still fooled.
+SURVIVED = ("jpeg75", "scaled50", "scaled80", "scaled150")
+#: The most attacks that are enlarged or pasted, which makes them slow to scan.
+MOST_LARGE = 72
 
 
 @dataclass(kw_only=True)
 class Scan(Task):
+    version: ClassVar[int] = 2
     fans_out: ClassVar[bool] = True
     headline: ClassVar[tuple[str, ...]] = (
-        *("clean_flagged", "clean_inconclusive", "noise_flagged", "attacks_flagged"),
-        *("attacks_family_right", "attacks_victim_right", "attacks_epsilon_close"),
+        *("honest_flagged", "lossless_cleared", "attacks_flagged", "survivors_cleared"),
+        *("known_family_right", "known_victim_right", "known_epsilon_close"),
     )
 
     #: Train anew, with this many times the shipped recipe. None tests the shipped weights.
     retrain: PositiveFloat | None = None
-    #: Families and victims that retraining withholds. Only they are then tested.
+    #: Families and victims that retraining withholds.
     leave_out: list[str] = field(default_factory=list)
-    #: Rows of `victim`, `size` and `count`: how many photos to attack with sampled settings.
+    #: Rows of `victim` and `count`, and perhaps `kind` and `size`: see `_scan_attacks.jobs`.
     attacks: list[dict[str, str | int]] = field(default_factory=list)
-    #: Protocol -> photos under every setting of the paper's grid.
+    #: Protocol -> photos under each setting of the paper's grid.
     grid_views: dict[str, int] = field(default_factory=dict)
-    #: Whether to test the clean sources that need data sets and Debian's packages.
+    #: Whether to test the honest sources that need data sets, Debian's packages and `diffusers`.
     other_sources: bool = False
 
     def fingerprint(self, data: Data) -> str:
@@ -65,66 +69,63 @@ class Scan(Task):
         with TemporaryDirectory(dir=cache.cache_dir()) as folder:  # where workers can read it
             model = Path(folder, "scanner.safetensors")
             model_file.save(model, scanner or load_scanner())
-            bench = _Bench(model, photos.split(source).test)
-            metrics, details = (self._left_out if self.leave_out else self._everything)(bench)
+            metrics, details = self._everything(_Bench(model, photos.split(source).test))
         return Outcome(metrics, details, model=scanner)
 
-    def _sampled(self, test: Sequence[Photo]) -> Corpus:
-        jobs = [job for row in self.attacks for job in _scan_attacks.jobs(test, **row)]  # type: ignore[arg-type]
-        return corpus.generate(jobs).without_failures()
-
-    def _left_out(self, bench: "_Bench") -> tuple[Metrics, dict[str, object]]:
-        attacked = bench.attacked(self._sampled(bench.photos))
-        attacked = attacked.where(attacked.strengths >= VISIBLE)
-        metrics = verdicts("clean", bench.clean(_scan_images.resized(bench.photos)))
-        for name in self.leave_out:
-            rows = (attacked.true("family") == name) | (attacked.true("victim") == name)
-            metrics |= attribution(name, attacked.where(rows))
-        return metrics, {}
+    def corpora(self, test: Sequence[Photo]) -> dict[str, Corpus]:
+        """The test attacks of each kind, and the paper's grid under each protocol."""
+        jobs: dict[str, list[corpus.Job]] = {}
+        for given in self.attacks:
+            row: dict[str, Any] = {"kind": "usual", **given}
+            jobs.setdefault(row["kind"], []).extend(_scan_attacks.jobs(test, **row))
+        for protocol, count in filter(itemgetter(1), self.grid_views.items()):
+            jobs[protocol] = _scan_attacks.paper_grid(test, protocol, count)
+        return {kind: corpus.generate(each).without_failures() for kind, each in jobs.items()}
 
     def _everything(self, bench: "_Bench") -> tuple[Metrics, dict[str, object]]:
-        kinds = {
-            "photos": _scan_images.as_saved(bench.photos),
-            "resized": _scan_images.resized(bench.photos),
-            **dict(_scan_images.other_sources() if self.other_sources else ()),
-        }
-        clean = {kind: bench.clean(makers) for kind, makers in kinds.items()}
-        noisy = {kind: bench.clean(_scan_images.noisy(bench.photos, kind)) for kind in NOISES}
-        pooled = {
-            "clean": Scanned.join([*clean.values()]),
-            "noise": Scanned.join([*noisy.values()]),
-        }
-        metrics: Metrics = {}
-        for kind, scanned in (clean | noisy | pooled).items():
+        corpora = self.corpora(bench.photos)
+        kinds = _scan_images.honest(bench.photos)
+        kinds |= _scan_images.other_sources(bench.photos) if self.other_sources else ()
+        honest = {kind: bench.honest(pictures) for kind, pictures in kinds.items()}
+        harmless = Scanned.join([*honest.values()])
+        metrics = verdicts("honest", harmless)
+        for kind, scanned in honest.items():
             metrics |= verdicts(kind, scanned)
 
-        sampled = self._sampled(bench.photos)
-        attacked = bench.attacked(sampled)
-        familiar = np.isin(attacked.true("victim"), list(shipped.VICTIMS))
-        visible = attacked.strengths >= VISIBLE
-        usual, sizes = (
-            familiar & visible,
-            np.array([view["size"] for view in sampled.column("view")]),
-        )
-        groups = {
-            "attacks": usual,
-            **{name: usual & (attacked.true("family") == name) for name in FAMILIES},
-            **{name: usual & (attacked.true("victim") == name) for name in shipped.VICTIMS},
-            "whole": usual & (sizes >= _scan_images.CLASSIFIER_SIZE),
-            "faint": familiar & ~visible,
-            "unfamiliar": ~familiar & visible,
-        }
-        for group, rows in groups.items():
-            metrics |= attribution(group, attacked.where(rows))
-        for protocol, count in filter(itemgetter(1), self.grid_views.items()):
-            on_grid = bench.attacked(_paper_grid(bench.photos, protocol, count))
-            metrics |= attribution(protocol, on_grid.where(on_grid.strengths >= VISIBLE))
-        metrics |= _scan_scores.estimation(attacked.where(usual))
-        metrics |= _after_edits(bench, sampled, usual)
-        error, bins = _scan_scores.calibration(
-            Scanned.join([*pooled.values()]), attacked.where(familiar)
-        )
+        attacked = {kind: bench.attacked(images) for kind, images in corpora.items()}
+        metrics |= self._lossless(attacked)
+        if grids := attacked.keys() & self.grid_views.keys():
+            clean = bench.honest(_scan_images.resized(bench.photos, photos.PAPER_SIZE))
+            for protocol in grids:
+                metrics |= _scan_grid.scores(Scanned.join([clean, attacked[protocol]]), protocol)
+        metrics |= _after_edits(bench, corpora["usual"], honest)
+        metrics |= _scan_scores.limits("lossless", attacked["usual"], honest["lossless"])
+        if "tiny" in attacked:
+            metrics |= _scan_scores.limits("side32", attacked["tiny"], honest["side32"])
+        error, bins = _scan_scores.calibration(harmless, attacked["usual"])
         return metrics | {"calibration_error": error}, {"calibration": bins}
+
+    def _lossless(self, attacked: dict[str, Scanned]) -> Metrics:
+        sampled = Scanned.join([x for kind, x in attacked.items() if kind not in self.grid_views])
+        ordinary = [x for kind, x in attacked.items() if kind not in (*self.grid_views, "tiny")]
+        usual, every = attacked["usual"], Scanned.join(ordinary)
+        named = np.isin(usual.true("victim"), list(shipped.VICTIMS))
+        visible = usual.strengths >= VISIBLE
+        groups = {
+            **attacked,
+            "all": sampled,
+            "attacks": every.where(every.strengths >= VISIBLE),
+            "usual": usual.where(visible),
+            "faint": usual.where(~visible),
+            "known": usual.where(visible & named),
+            "unseen": usual.where(visible & ~named),
+            **{x: usual.where(visible & (usual.true("family") == x)) for x in _scan_attacks.USUAL},
+            **{x: usual.where(visible & (usual.true("victim") == x)) for x in shipped.VICTIMS},
+        }
+        metrics = _scan_scores.estimation(groups["known"])
+        for group, scanned in groups.items():
+            metrics |= attribution(group, scanned)
+        return metrics
 
 
 @dataclass(frozen=True)
@@ -134,39 +135,64 @@ class _Bench:
     model: Path
     photos: Sequence[Photo]
 
-    def clean(self, makers: Makers) -> Scanned:
-        found = self._scan([(make, np.asarray) for make, _ in makers])
-        return Scanned.clean(found, [digest for _, digest in makers])
+    def honest(self, pictures: Sequence[Picture]) -> Scanned:
+        return Scanned.honest(self._scan(pictures), [picture.photo for picture in pictures])
 
-    def attacked(self, images: Corpus, edits: Sequence[Edit] = (np.asarray,)) -> Scanned:
-        """`edits` are applied to the images in turn, and over again."""
-        files = (images.manifest.parent / file for file in images.column("file"))
-        makers = (partial(read_image, file) for file in files)
-        return Scanned.attacked(self._scan(list(zip(makers, cycle(edits)))), images)
+    def attacked(self, images: Corpus, *in_turn: Edit) -> Scanned:
+        pictures = _scan_images.edited(_pictures(images), *in_turn or [np.asarray])
+        scanned = Scanned.attacked(self._scan(pictures), images)
+        truths = [
+            replace(x, victim=autoencoder.NAME) if x.victim == _scan_attacks.ENCODER else x
+            for x in scanned.truths
+        ]
+        return replace(scanned, truths=np.array(truths))
 
-    def _scan(self, images: Sequence[tuple[Maker, Edit]]) -> list[Verdict]:
-        found = fan_out(partial(_scan_one, self.model), images)
-        return list(progress.track(found, "Scanning", len(images)))
-
-
-def _scan_one(model: Path, image: tuple[Maker, Edit]) -> Verdict:
-    make, edit = image
-    return scan(edit(make()), model)
+    def _scan(self, pictures: Sequence[Picture]) -> list[Verdict]:
+        found = fan_out(partial(_scan_one, self.model), pictures)
+        return list(progress.track(found, "Scanning", len(pictures)))
 
 
-def _paper_grid(test: Sequence[Photo], protocol: str, count: int) -> Corpus:
-    views = photos.tiles(test, photos.PAPER_SIZE, count)
-    jobs = corpus.every_attack(views, shipped.PAPER_VICTIMS, protocols.grid(protocol))
-    return corpus.generate([job for job in jobs if job.attack]).without_failures()
+def _scan_one(model: Path, picture: Picture) -> Verdict:
+    return scan(picture.pixels(), model)
 
 
-def _after_edits(bench: _Bench, sampled: Corpus, rows: np.ndarray) -> Metrics:
-    chosen = Corpus(sampled.manifest, [sampled.records[row] for row in np.flatnonzero(rows)])
-    edits = {name: [edit] for name, edit in _scan_images.EDITS.items()}
-    edits["pasted"] = [partial(_scan_images.pasted, into=photo) for photo in bench.photos]
-    metrics: Metrics = {}
-    for name, edit in edits.items():
-        scanned = bench.attacked(chosen, edit)
+def _pictures(images: Corpus) -> list[Picture]:
+    folder = images.manifest.parent
+    return [Picture(partial(read_image, folder / x.file), x.photo) for x in images.records]
+
+
+def _after_edits(bench: _Bench, usual: Corpus, honest: dict[str, Scanned]) -> Metrics:
+    usual = usual.where(np.array([strength(record) >= VISIBLE for record in usual.records]))
+    few = usual.where(np.random.default_rng(0).permutation(len(usual))[:MOST_LARGE])
+    pastes = [partial(_scan_images.pasted, into=photo) for photo in bench.photos]
+    after = {name: bench.attacked(usual, edit) for name, edit in EDITS.items()}
+    after["enlarged"] = bench.attacked(few, *_scan_images.ENLARGEMENTS)
+    after["pasted"] = bench.attacked(few, *pastes)
+    metrics = attribution("edited", Scanned.join([*after.values()]))
+    for name, scanned in after.items():
+        metrics |= verdicts(f"{name}_any", scanned)
         metrics |= verdicts(f"{name}_weak", scanned.where(scanned.strengths < STRONG))
         metrics |= verdicts(f"{name}_strong", scanned.where(scanned.strengths >= STRONG))
-    return metrics
+        if name in EDITS and name in honest:
+            metrics |= _scan_scores.limits(name, scanned, honest[name])
+
+    survivors = {name: after[name].where(_survive(usual, EDITS[name])) for name in SURVIVED}
+    for name, scanned in survivors.items():
+        metrics |= verdicts(f"{name}_survivors", scanned)
+    return metrics | verdicts("survivors", Scanned.join([*survivors.values()]))
+
+
+def _survive(images: Corpus, edit: Edit) -> np.ndarray:
+    """(n,) whether each attack is of `CLEAR` or more, and still fools its victim after the edit."""
+    items = list(zip(images.records, _scan_images.edited(_pictures(images), edit), strict=True))
+    return np.array(list(progress.track(fan_out(_still_fools, items), "Classifying", len(items))))
+
+
+def _still_fools(item: tuple[Record, Picture]) -> bool:
+    record, picture = item
+    if not (record.victim and record.fooled and strength(record) >= CLEAR):
+        return False
+    pixels = picture.pixels()
+    shown = _scan_images.scaled((record.view["size"] or 1) / len(pixels), pixels)
+    with torch.no_grad():
+        return int(victims.load(record.victim)(as_tensor(shown[None])).argmax()) != record.before

@@ -14,12 +14,26 @@ learning_rate: 0.001
 epochs: {direct: 20, laplacian: 20, cooccurrence: 5}
 scan:
   attacks:
-    - {victim: resnet50, size: 128, count: 40}
-    - {victim: vgg16, size: 128, count: 24}
-    - {victim: vit, size: 128, count: 8}
-    - {victim: resnet50, size: 224, count: 8}
-    - {victim: vgg16, size: 224, count: 8}
-    - {victim: "attack_attribution.recipe.strangers:densenet", size: 128, count: 16}
-    - {victim: "attack_attribution.recipe.strangers:efficientnet", size: 128, count: 16}
-  grid_views: {released: 20, described: 4}
+    - {victim: resnet50, count: 88}
+    - {victim: vgg16, count: 32}
+    - {victim: vit, count: 8}
+    - {victim: densenet121.tv_in1k, count: 28}
+    - {victim: efficientnet_b0.ra_in1k, count: 44}
+    - {kind: tiny, victim: resnet50, count: 50, size: 32}
+    - {kind: tiny, victim: resnet18, count: 50, size: 32}
+    - {kind: apgd, victim: resnet50, count: 12}
+    - {kind: diverse, victim: resnet18, count: 12}
+    - {kind: mifgsm, victim: resnet50, count: 10}
+    - {kind: blurred, victim: resnet18, count: 12}
+    - {kind: square, victim: resnet18, count: 12}
+    - {kind: cw, victim: resnet18, count: 12}
+    - {kind: deepfool, victim: resnet18, count: 12}
+    - {kind: sparse, victim: resnet18, count: 12}
+    - {kind: long, victim: resnet18, count: 4}
+    - {kind: patch, victim: resnet18, count: 40}
+    - {kind: unbounded, victim: resnet18, count: 8}
+    - {kind: through_resize, victim: resnet18, count: 8, size: 448}
+    - {kind: through_resize, victim: resnet18, count: 6, size: 1024}
+    - {kind: encoder, victim: "experiments.tasks._scan_methods:Encoder", count: 5, size: 96}
+  grid_views: {released: 3, described: 0}
   other_sources: true

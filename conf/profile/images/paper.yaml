@@ -13,13 +13,26 @@ learning_rate: 0.001
 epochs: {direct: 20, laplacian: 20, cooccurrence: 20}
 scan:
   attacks:
-    - {victim: resnet50, size: 128, count: 480}
-    - {victim: vgg16, size: 128, count: 480}
-    - {victim: vit, size: 128, count: 160}
-    - {victim: resnet50, size: 224, count: 160}
-    - {victim: vgg16, size: 224, count: 160}
-    - {victim: vit, size: 224, count: 80}
-    - {victim: "attack_attribution.recipe.strangers:densenet", size: 128, count: 240}
-    - {victim: "attack_attribution.recipe.strangers:efficientnet", size: 128, count: 240}
+    - {victim: resnet50, count: 880}
+    - {victim: vgg16, count: 320}
+    - {victim: vit, count: 80}
+    - {victim: densenet121.tv_in1k, count: 280}
+    - {victim: efficientnet_b0.ra_in1k, count: 440}
+    - {kind: tiny, victim: resnet50, count: 500, size: 32}
+    - {kind: tiny, victim: resnet18, count: 500, size: 32}
+    - {kind: apgd, victim: resnet50, count: 120}
+    - {kind: diverse, victim: resnet18, count: 120}
+    - {kind: mifgsm, victim: resnet50, count: 100}
+    - {kind: blurred, victim: resnet18, count: 120}
+    - {kind: square, victim: resnet18, count: 120}
+    - {kind: cw, victim: resnet18, count: 120}
+    - {kind: deepfool, victim: resnet18, count: 120}
+    - {kind: sparse, victim: resnet18, count: 120}
+    - {kind: long, victim: resnet18, count: 40}
+    - {kind: patch, victim: resnet18, count: 400}
+    - {kind: unbounded, victim: resnet18, count: 80}
+    - {kind: through_resize, victim: resnet18, count: 80, size: 448}
+    - {kind: through_resize, victim: resnet18, count: 60, size: 1024}
+    - {kind: encoder, victim: "experiments.tasks._scan_methods:Encoder", count: 50, size: 96}
   grid_views: {released: 20, described: 4}
   other_sources: true

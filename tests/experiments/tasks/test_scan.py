@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 
 from attack_attribution.classes import AttackClass
-from attack_attribution.images import photos
-from attack_attribution.recipe import debian
+from attack_attribution.images import debian, photos
 from attack_attribution.scanning import Verdict
-from experiments.tasks import _scan_attacks, _scan_scores
+from experiments.tasks import _scan_attacks, _scan_grid, _scan_scores
 from experiments.tasks._scan_scores import Scanned
 
 
@@ -37,7 +36,7 @@ def test_unknown_and_withheld_answers_count_as_misses():
         "x_inconclusive": 1 / 4,
         "x_family_right": 2 / 3,
         "x_victim_right": 1 / 3,
-        "x_victim_unknown": 1 / 3,
+        "x_victim_wrong": 1 / 3,
         "x_epsilon_close": 1 / 3,
         "epsilon_given": 2 / 3,
         "epsilon_covered": 1 / 2,
@@ -46,16 +45,37 @@ def test_unknown_and_withheld_answers_count_as_misses():
     assert {name: metrics[name] for name in expected} == pytest.approx(expected)
 
 
+def test_a_limit_is_checked_against_the_same_photo_unattacked():
+    honest = Scanned.honest([Verdict("clean", limit=x) for x in (2, 6, 8, 12, None)], range(5))
+    hit, miss = said("pgd", "vgg16", 8.0), Verdict("clean", 0.1)
+    metrics = _scan_scores.limits("x", attacked(hit, hit, miss, miss, hit), honest)
+    rates = [metrics[f"x_{band}_limit"] for band in ("below", "at", "from")]
+    assert rates == pytest.approx([0, 1 / 2, 2 / 3])
+
+
+def test_the_papers_grid_counts_an_unknown_victim_as_wrong():
+    truth = AttackClass("vgg16", "pgd", 48, 3, 16)
+    found = np.array([said("pgd", "vgg16", 45.0), said("pgd", "unknown", 45.0)])
+    pgd = Scanned(found, np.array(["a", "b"]), np.full(2, truth), np.full(2, 48))
+    fgsm = Scanned.honest([Verdict("inconclusive")], ["c"])
+    fgsm.truths[0] = AttackClass("vgg16", "fgsm", 1, 1, 1)
+    scanned = Scanned.join([Scanned.honest([Verdict("clean")], ["d"]), pgd, fgsm])
+    metrics = _scan_grid.scores(scanned, "released")
+    assert metrics["released_detection_balanced_accuracy"] == pytest.approx((1 + 2 / 3) / 2)
+    assert metrics["released_class_balanced_accuracy"] == pytest.approx((1 + 1 / 2 + 0) / 3)
+    assert metrics["released_pgd_steps_rmse"] == pytest.approx(4)
+
+
 def test_calibration_weighs_both_kinds_alike():
-    harmless = Scanned.clean([Verdict("clean", 0.3)] * 9, list("abcdefghi"))
+    harmless = Scanned.honest([Verdict("clean", 0.3)] * 9, list("abcdefghi"))
     error, (only,) = _scan_scores.calibration(harmless, attacked(Verdict("clean", 0.3)))
     assert (error, only["true"], only["images"]) == pytest.approx((0.2, 0.5, 10))
 
 
 def test_more_test_attacks_extend_fewer():
-    few, many = (_scan_attacks.jobs(photos.samples(), "resnet50", 128, n) for n in (8, 16))
+    few, many = (_scan_attacks.jobs(photos.samples(), "usual", "resnet50", n) for n in (8, 16))
     assert many[:8] == few
-    assert {job.attack.family for job in few} == set(_scan_attacks.METHODS)
+    assert {job.attack.family for job in few} == set(_scan_attacks.USUAL)
 
 
 def test_no_held_out_package_is_trained_on():
