@@ -13,6 +13,7 @@ NAMES = ModelNames(
         "alarm": "attack_attribution.scanning.alarm:Alarm",
         "limits": "attack_attribution.scanning.limits:Limits",
         "naming": "attack_attribution.scanning.naming:Naming",
+        "attributor": "attack_attribution.investigation.comparing.attributor:Attributor",
     },
     version_1={
         "attack_attribution.detectors.cooccurrence:Cooccurrence": "detector/cooccurrence",

@@ -5,6 +5,24 @@ train_size: 128
 test_views: 20
 test_size: 256
 clean_views: 300
+incident:
+  cases:
+    - classifier: resnet18
+      clean: 314
+      calibration: 60
+      attacks:
+        resnet18: {deepfool: 36, cw: 28, fgsm: 48, pgd: 48, momentum: 48}
+        resnet18.a1_in1k: {fgsm: 48, momentum: 16}
+        resnet34.tv_in1k: {fgsm: 48, momentum: 16}
+    - classifier: resnet50
+      clean: 24
+      calibration: 0
+      attacks:
+        resnet50: {fgsm: 12, momentum: 12}
+        resnet50.a1_in1k: {fgsm: 12, momentum: 12}
+comparison:
+  attacks: {resnet18: 96}
+  minimal: {deepfool: 36, cw: 28}
 success_views: {released: 20, described: 4}
 other_sources: [bsds, kodak]
 backbone: resnet50

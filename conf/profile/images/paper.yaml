@@ -5,6 +5,22 @@ train_size: 256
 test_views: null
 test_size: 256
 clean_views: null
+incident:
+  cases:
+    - classifier: resnet18
+      clean: 314
+      calibration: 300
+      attacks: &every_network
+        resnet18: &every_family {deepfool: 314, cw: 314, fgsm: 314, pgd: 314, momentum: 314}
+        resnet50: *every_family
+        resnet50.a1_in1k: *every_family
+        vit: *every_family
+    - {classifier: resnet50, clean: 314, calibration: 300, attacks: *every_network}
+    - {classifier: resnet50.a1_in1k, clean: 314, calibration: 300, attacks: *every_network}
+    - {classifier: vit, clean: 314, calibration: 300, attacks: *every_network}
+comparison:
+  attacks: {resnet18: 628, resnet50: 628, vgg16: 628, vit: 628}
+  minimal: {deepfool: 314, cw: 314}
 success_views: {released: null, described: null}
 other_sources: [bsds, kodak]
 backbone: resnet50

@@ -14,6 +14,15 @@ train_size: 64
 test_views: 16
 test_size: 64
 clean_views: 64
+incident:
+  cases:
+    - classifier: resnet18
+      clean: 4
+      calibration: 0
+      attacks: {resnet18: {deepfool: 2, fgsm: 4, momentum: 2}, resnet50: {fgsm: 2}}
+comparison:
+  attacks: {resnet18: 12}
+  minimal: {deepfool: 2}
 success_views: {released: 16, described: 8}
 other_sources: []
 backbone: small

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from attack_attribution.classes import UNKNOWN
 from attack_attribution.investigation.baseline import Baseline
 from attack_attribution.investigation.testimony import CLASSIFIER, PIXELS, RECEIVED, Testimony
 from attack_attribution.investigation.witness import Reaction, Witness
@@ -70,7 +71,7 @@ class Investigator:
                 alarms[[*views][-1]] = second_look[0]
                 heat = second_look[1] if received is pixels else heat
         if speaks:
-            alarms[CLASSIFIER] = Verdict("adversarial", verdict.probability, "unknown", "unknown")
+            alarms[CLASSIFIER] = Verdict("adversarial", verdict.probability, UNKNOWN, UNKNOWN)
 
         found = next(iter(alarms.values()), verdict)
         if found.probability is not None or alarms:

@@ -1,5 +1,6 @@
 """From the names that a user gives to an investigator."""
 
+import math
 from collections.abc import Iterator
 from itertools import islice
 
@@ -28,15 +29,13 @@ def open_investigation(scanner: Scanner, classifier: str, clean: AnyPath | None)
 def _sample(clean: AnyPath) -> Iterator[np.ndarray]:
     """Spread evenly over the folder, whose first images may all be of one class."""
     count = sum(part.count for part in reading.find_parts(clean, Skipped()))
-    stride, skipped = max(1, count // MOST_CLEAN), Skipped()
-    wanted, seen = range(0, stride * MOST_CLEAN, stride), 0
+    stride, seen, skipped = math.ceil(count / MOST_CLEAN), 0, Skipped()
     for part in reading.find_parts(clean, skipped):
-        places = range(seen, seen := seen + part.count)
-        if any(place in wanted for place in places):
-            images = islice(part.images(), -places.start % stride, part.count, stride)
-            for origin, pixels in images:
+        if (first := -seen % stride) < part.count:  # or else it need not be decoded
+            for origin, pixels in islice(part.images(), first, part.count, stride):
                 if isinstance(pixels, UserError):
                     progress.note(f"{origin.path}: {pixels}")
                 else:
                     yield pixels
+        seen += part.count
     skipped.note()

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from attack_attribution import victims
 from attack_attribution.attacks import Attack, Attacker, as_tensor
+from attack_attribution.investigation import opening
 from attack_attribution.investigation.classifier import Classifier
 from attack_attribution.investigation.investigator import Investigator
 from attack_attribution.investigation.witness import Reaction, Restoration, Witness
@@ -160,6 +161,15 @@ def test_a_calibration_leaves_out_attacks_and_needs_enough_images(suspect, tmp_p
     assert notes[-1].startswith("1 of the clean images")
     with pytest.raises(UserError, match="Give --classifier"):
         scan(suspect, "--clean", batch)
+
+
+def test_a_calibration_draws_from_all_of_a_large_set(tmp_path, monkeypatch):
+    monkeypatch.setattr(opening, "MOST_CLEAN", 4)
+    numbered = np.arange(11, dtype=np.uint8)[:, None, None, None] * np.ones((8, 8, 3), np.uint8)
+    np.save(tmp_path / "a.npy", numbered[:7])
+    for number in range(7, 11):
+        Image.fromarray(numbered[number]).save(tmp_path / f"b{number:02}.png")
+    assert [pixels[0, 0, 0] for pixels in opening._sample(tmp_path)] == [0, 3, 6, 9]
 
 
 class Scripted(Witness):

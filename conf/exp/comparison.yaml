@@ -1,0 +1,7 @@
+# @package _global_
+# `telltrace image compare`, beside a blind scan of the same attacks.
+default_data: ${profile.images.data}
+task:
+  name: comparison
+  attacks: ${profile.images.comparison.attacks}
+  minimal: ${profile.images.comparison.minimal}

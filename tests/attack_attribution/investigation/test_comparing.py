@@ -1,0 +1,82 @@
+import io
+import json
+
+import numpy as np
+import pytest
+from attacked_images import attacked, clean
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from typer.testing import CliRunner
+
+from attack_attribution import victims
+from attack_attribution.attacks import Attack, Attacker
+from attack_attribution.investigation.comparing import compare, features
+from forensic_core.errors import UserError
+from telltrace.app import app
+
+
+def telltrace(*arguments):
+    command = ["image", "compare", *map(str, arguments)]
+    return CliRunner().invoke(app, command, catch_exceptions=False)
+
+
+@pytest.fixture
+def pair(tmp_path):
+    paths = tmp_path / "original.png", tmp_path / "suspect.png"
+    for path, pixels in zip(paths, (clean(), attacked(4)), strict=True):
+        Image.fromarray(pixels).save(path)
+    return paths
+
+
+def test_the_perturbation_and_its_norms_are_exact(pair, tmp_path):
+    row = json.loads(telltrace(*pair, "-o", tmp_path / "p.npy", "--format", "json").stdout)
+    change = attacked(4).astype(int) - clean()
+    assert (np.load(tmp_path / "p.npy") == change).all()
+    norms = [np.linalg.norm(change.ravel(), order) for order in (0, 1, 2, np.inf)]
+    assert [row[name] for name in ("l0", "l1", "l2", "linf")] == pytest.approx(norms)
+    said = [row[name] for name in ("verdict", "attack", "victim", "epsilon", "step_size", "steps")]
+    assert said == ["adversarial", "fgsm", "resnet50", 4, 4, 1]
+
+
+def test_no_file_is_replaced_and_sizes_must_agree(pair, tmp_path):
+    with pytest.raises(UserError, match="exists"):
+        telltrace(*pair, "-o", pair[0])
+    Image.fromarray(clean()[:100]).save(pair[1])
+    result = telltrace(*pair, "--format", "json")
+    assert result.exit_code == 1
+    assert "160 x 160 pixels and the suspect 160 x 100" in json.loads(result.stdout)["error"]
+
+
+def test_the_steps_of_pgd_are_recovered():
+    original = clean()[:96, :96]
+    pgd = Attack(family="pgd", epsilon=16, step_size=2, steps=8, random_start=True)
+    (suspect,) = Attacker(victims.load("resnet18"), original[None]).run(pgd, [281], [0])
+    found = compare(original, suspect).verdict
+    assert (found.attack, found.epsilon) == ("pgd", 16)
+    assert (found.step_size, found.steps) == pytest.approx((2, 8), rel=0.25)
+
+
+def test_a_change_between_grey_levels_keeps_its_size():
+    faint = clean() + (attacked(4).astype(np.float32) - clean()) / 10
+    found = compare(clean(), faint / 255).verdict
+    assert (found.attack, found.epsilon) == ("fgsm", pytest.approx(0.4, abs=1e-3))
+
+
+def test_honest_differences_are_no_attack():
+    Image.fromarray(clean()).save(jpeg := io.BytesIO(), "jpeg")
+    signs = np.random.default_rng(0).choice([-4, 4], clean().shape)
+    edited = [(x.clip(0, 255)).astype(np.uint8) for x in (clean() + signs, clean() * 1.2)]
+    for suspect in (jpeg, *edited, clean()[::-1]):
+        assert compare(clean(), suspect).verdict.verdict == "inconclusive"
+    same = compare(clean(), clean() / 255)
+    assert (same.verdict.verdict, same.norms["l0"]) == ("clean", 0)
+
+
+@given(st.integers(16, 300), st.integers(16, 40), st.integers(1, 255), st.floats(0, 1))
+def test_any_change_has_finite_features(height, width, reach, share):
+    rng = np.random.default_rng(0)
+    change = rng.integers(-reach, reach + 1, (height, width, 3))
+    change *= rng.random(change.shape) < share
+    change[-1, 0, 0] = reach
+    assert np.isfinite(features.describe(np.zeros(change.shape), change)).all()
