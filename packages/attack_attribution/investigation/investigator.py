@@ -19,8 +19,8 @@ from forensic_core.errors import UserError, parameter
 #: How the false alarms are shared. `TOGETHER` is for signs in pixels and answers that are each
 #: too weak alone.
 PIXEL_SHARE, INSTABILITY_SHARE, ALIGNMENT_SHARE, TOGETHER_SHARE = 0.4, 0.3, 0.15, 0.15
-#: A reaction with this chance on honest images is about as likely on attacked ones.
-EVEN_ODDS = 0.05
+#: A reaction with this chance on honest images gives a probability of one half.
+EVEN_ODDS = 0.01
 #: The honest images that a calibration needs, and the most that it uses.
 FEWEST_CLEAN, MOST_CLEAN = 20, 300
 #: Of those, it leaves out what the scanner flags even at this rate.
