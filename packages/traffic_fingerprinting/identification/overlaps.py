@@ -27,7 +27,7 @@ class Stretch:
     pieces: list[Piece]
     first: int
     end: int
-    oversize: bool  # more bytes or seconds than one visit takes
+    oversize: bool  # more bytes, packets or seconds than one visit takes
 
     @property
     def is_foreign(self) -> bool:

@@ -80,7 +80,11 @@ def _stretches(
         head, tail = pieces[first], pieces[end - 1]
         busy = np.minimum(survey.gaps[head.first + 1 : tail.end], limits.long_pause_).sum()
         volume = survey.volumes[tail.end] - survey.volumes[head.first]
-        oversize = volume > limits.most_bytes_ or busy > _LONGER * limits.seconds_
+        oversize = (
+            volume > limits.most_bytes_
+            or tail.end - head.first > limits.most_packets_
+            or busy > _LONGER * limits.seconds_
+        )
         last = pieces[end].mark if end < len(pieces) else len(survey.marks)
         stretches.append(Stretch(pieces[first:end], head.mark, last, bool(oversize)))
     return stretches

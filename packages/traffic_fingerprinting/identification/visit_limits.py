@@ -25,7 +25,7 @@ class VisitLimits(Method):
         if version == 1:
             learned["most_bytes_"] = _MARGIN * max(learned["most_bytes_"].values())
             learned |= {"long_pause_": learned["pause_"], "seconds_": math.inf, "marks_": 0}
-            learned["has_times_"] = True
+            learned |= {"has_times_": True, "most_packets_": math.inf}
         return settings, learned
 
     def fit(self, visits: TraceSet, marks: Marks) -> Self:
@@ -33,6 +33,7 @@ class VisitLimits(Method):
         totals = visits.sums(np.abs(visits.sizes))
         self.least_bytes_ = float(np.quantile(totals, 0.02)) / 2
         self.most_bytes_ = _MARGIN * float(np.quantile(totals, 0.99))
+        self.most_packets_ = _MARGIN * float(np.quantile(visits.lengths, 0.99))
         pauses = [longest_pause(visit, self.least_bytes_) for visit in visits]
         #: A pause that a visit may hold, and one that it hardly ever does.
         self.long_pause_ = max(_HARMLESS_PAUSE, float(np.quantile(pauses, 0.75)))
