@@ -1,45 +1,36 @@
-"""The README's examples, run on the files that it describes, give the output that it shows."""
+"""The README's examples, run on the demo's files, and its figures are true."""
 
 import re
 import shlex
 from pathlib import Path
 
-import attacked_images
-import numpy as np
 import pytest
-from PIL import Image
 from typer.testing import CliRunner
 
+from experiments.records import read_records
+from experiments.reporting.sections import value
 from telltrace.app import app
-from traffic_fingerprinting import datasets
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text(encoding="utf-8")
+#: The rows of its table of results: a page of records, a data set and a metric.
+HEADLINES = [
+    ("scan", "imagenet", "honest_flagged"),
+    ("scan", "imagenet", "lossless_cleared"),
+    ("scan", "imagenet", "usual_flagged"),
+    ("scan", "imagenet", "jpeg75_strong_flagged"),
+    ("scan", "imagenet", "survivors_cleared"),
+    *(("identify", data, rate) for data in ("alexa23", "doh750") for rate in ("tpr", "fpr")),
+]
 
 
 def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", README, re.DOTALL)
 
 
-def write_example_files(folder):
-    (folder / "suspects").mkdir()
-    Image.fromarray(attacked_images.clean()).save(folder / "suspects/cat.png")
-    Image.fromarray(attacked_images.attacked()).save(folder / "suspects/cat-attacked.png")
-    traces = datasets.load("lab_tls")
-    pages = np.unique(traces.labels)
-    for page in pages[:10]:
-        (folder / "sites" / page).mkdir(parents=True)
-        for visit, (sizes, times) in enumerate(traces.take(traces.labels == page)):
-            path = folder / "sites" / page / f"{visit}.txt"
-            np.savetxt(path, np.column_stack([times, sizes]), "%.6f\t%d")
-    (folder / "sites" / pages[0] / "19.txt").rename(folder / "visit.txt")
-    sizes, times = traces.take(traces.labels == pages[10])[0]
-    np.savetxt(folder / "other.txt", np.column_stack([times, sizes]), "%.6f\t%d")
-
-
 @pytest.fixture
 def examples(tmp_path, monkeypatch):
-    write_example_files(tmp_path)
+    CliRunner().invoke(app, ["demo", str(tmp_path)], catch_exceptions=False)
     monkeypatch.chdir(tmp_path)
 
 
@@ -61,6 +52,14 @@ def test_the_python_example_runs(examples, capsys):
     (code,) = blocks("python")
     exec(code, {})
     assert capsys.readouterr().out.strip() == code.rpartition("# ")[2].strip()
+
+
+def test_the_headline_figures_are_the_recorded_ones():
+    table = re.findall(r"^\| `.*\| ([\d,]+) \| (.*) \|$", README, re.MULTILINE)
+    for shown, (page, data, metric) in zip(table, HEADLINES, strict=True):
+        records = read_records(ROOT / "docs" / "results" / "records" / f"{page}.jsonl")
+        (run,) = (x for x in records if x.config["data"]["name"] == data and metric in x.metrics)
+        assert shown == (f"{run.metrics[f'{metric}_n']:,.0f}", value(run, metric).text)
 
 
 def test_the_manual_links_to_files_that_exist():

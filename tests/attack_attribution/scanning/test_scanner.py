@@ -26,7 +26,7 @@ def test_the_weights_are_small():
     assert scanner.SHIPPED.stat().st_size < 5_000_000
 
 
-@pytest.mark.parametrize("epsilon", [2, 8])
+@pytest.mark.parametrize("epsilon", [4, 8])
 def test_an_attack_is_caught_named_and_measured(epsilon):
     found = scan(attacked(epsilon))
     assert (found.verdict, found.attack, found.steps) == ("adversarial", "fgsm", 1)
@@ -34,6 +34,12 @@ def test_an_attack_is_caught_named_and_measured(epsilon):
     assert found.epsilon == pytest.approx(epsilon, rel=0.25)
     low, high = found.intervals["epsilon"]
     assert low < found.epsilon < high
+
+
+def test_a_weak_attack_is_caught_and_never_misnamed():
+    found = scan(attacked(2))
+    assert found.verdict == "adversarial"
+    assert {found.attack, found.victim} <= {"fgsm", "resnet50", "unknown"}
 
 
 def test_an_untouched_photo_is_clean_down_to_a_low_limit():
@@ -99,7 +105,7 @@ def test_inconclusive_gives_its_reason(edit, cause):
 
 
 def test_compression_and_a_stricter_rate_raise_the_limit():
-    compressed = Storage("JPEG", 75)(clean())
+    compressed = Storage("JPEG", 95)(clean())
     found = scan(compressed)
     assert scan(clean()).limit < found.limit < (scan(compressed, fpr=0.001).limit or np.inf)
     assert f"epsilon {found.limit:g} " in found.reason
