@@ -21,8 +21,8 @@ _FULL = [
 ]
 _CHOICES = (
     "The rules were chosen on the training visits of these sets and of alexa74, and on sites of "
-    "doh750 that no table tests. After a first run on alexa23's test visits, the least threshold "
-    "was lowered and unnamed parts of one visit were joined, so that set is no blind test."
+    "doh750 that no table tests. alexa23 is no blind test: see the test sets that were seen "
+    "before, in the manual's page on experiments."
 )
 _COUNTS = ["Data", "Monitored sites", "Draws", "Visits"]
 _LAB_ATTACKS = {

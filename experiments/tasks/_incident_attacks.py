@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import foolbox
 import numpy as np
@@ -99,7 +100,8 @@ def _attack(network: nn.Module, views: np.ndarray, setting: Setting) -> np.ndarr
         criterion = foolbox.TargetedMisclassification(others)
     model = foolbox.PyTorchModel(network, bounds=(0, 1), device=training.device())
     budget = {"epsilon": setting.epsilon / 255} if setting.epsilon else {}
-    attacked = setting.build().run(model, clean, criterion, **budget).detach()
+    method: Any = setting.build()  # every one of them has `run`
+    attacked = method.run(model, clean, criterion, **budget).detach()
     if setting.family in MINIMAL:
         failed = attacked.flatten(1).amax(1) == 0  # C&W then gives a black image
         changes = (attacked - clean) * ~failed[:, None, None, None]

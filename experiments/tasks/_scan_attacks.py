@@ -80,7 +80,7 @@ def _attacks(rng: Generator, kind: str, size: int) -> Iterator[Attack]:
             yield _usual(rng, pick(rng, ["pgd", "fgsm", "momentum"]), 8, size)
         else:
             called, method, settings = KINDS[kind]
-            drawn = {"epsilon": pick(rng, [4, 8, 8, 16])}
+            drawn: dict[str, Any] = {"epsilon": pick(rng, [4, 8, 8, 16])}
             yield Attack(family=called, method=method, **drawn | settings)
 
 

@@ -89,7 +89,7 @@ def _sample(rng: np.random.Generator, family: str) -> Attack:
     epsilon, steps = float(rng.choice(EPSILONS)), 1 if family == "fgsm" else int(rng.choice(STEPS))
     step_size = rng.choice([epsilon / steps, 2.5 * epsilon / steps, epsilon / 4])
     if family == "pgd" and rng.random() < 1 / 3:  # as in Goebel et al.: room for every step
-        epsilon = steps * (step_size := rng.integers(1, 4))
+        epsilon = steps * (step_size := float(rng.integers(1, 4)))
     scale = np.sqrt(3) * SIDE / 2 if family == "l2" else 1  # a root mean square of half as much
     return Attack(
         family=family,

@@ -16,7 +16,7 @@ Estimate = tuple[float, tuple[float, float]]
 
 def shared_between(points: np.ndarray, values: np.ndarray | float) -> np.ndarray:
     """(..., points) shares whose mean is each value: all on its two neighbours. None for NaN."""
-    places = np.interp(values, points, np.arange(len(points)))
+    places = np.asarray(np.interp(values, points, np.arange(len(points))))
     return np.nan_to_num(np.maximum(0, 1 - np.abs(np.arange(len(points)) - places[..., None])))
 
 

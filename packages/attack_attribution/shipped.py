@@ -68,7 +68,8 @@ def generated(source: Sequence[Photo], side: int) -> list[Photo]:
         if not path.exists():
             rng = np.random.default_rng(int(photo.digest, 16))
             size = int(rng.choice([max(side, 224), 384, 512]))
-            view = View(photo, side, *rng.integers(size - side + 1, size=2).tolist(), size)
+            left, top = rng.integers(size - side + 1, size=2).tolist()
+            view = View(photo, side, left, top, size)
             pixels = autoencoder.redrawn(view.pixels(), rng.choice([0, 0, 0.2, 0.4]))
             with atomic(path) as draft:
                 Image.fromarray(pixels).save(draft)

@@ -94,7 +94,7 @@ def label_points(axes: Axes, labels: Sequence[Label]) -> None:
     taken = [Bbox([spot, spot]).padded(4 * scale) for spot in spots]
     for label, spot in zip(labels, spots, strict=True):
         text = axes.text(0, 0, literal(label.text), color=label.colour, ha="center", va="center")
-        half = text.get_window_extent().size / 2
+        half = np.divide(text.get_window_extent().size, 2)
         for distance, direction in product(_LABEL_DISTANCES, np.array(_LABEL_DIRECTIONS)):
             edge = spot + direction / np.hypot(*direction) * distance * scale
             centre = edge + direction * half

@@ -51,10 +51,10 @@ def sample(photos: Sequence[Photo], attacks: Mapping[str, int], seed: int = 0) -
     """About `attacks[victim]` runs on each victim, each giving a few images. More reuse fewer."""
     folder = cache.cache_dir("corpus")
     source = cache.key(SAMPLING_VERSION, FAMILIES.names(), [p.digest for p in photos], seed)
-    counts: dict[str | None, int] = {**attacks, None: sum(attacks.values()) // 30 + 1}
+    counts = [*attacks.items(), (None, sum(attacks.values()) // 30 + 1)]
     batches = [
         _Batch(folder / f"{cache.key(source, name, first)}.jsonl", victim, steps)
-        for victim, count in counts.items()
+        for victim, count in counts
         for name in [victim and rough.identity(victim)]
         for first, steps in zip(range(0, count, BATCH), cycle(STEPS))
     ]

@@ -63,7 +63,7 @@ class Donors:
     """A corpus's perturbations to draw from: each family by its weight, whatever its count."""
 
     def __init__(self, corpus: Corpus) -> None:
-        rows = np.flatnonzero(corpus.column("linf"))
+        rows = np.flatnonzero(corpus.column("linf")).tolist()
         records = [corpus.records[row] for row in rows]
         settings = [record.attack or {} for record in records]
         self.items = [

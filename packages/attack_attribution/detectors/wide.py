@@ -110,7 +110,7 @@ class Wide(Detector):
         self.answers_ = {**answers_for(meanings, self.victims), "loss": np.arange(MOST_LOSS + 1.0)}
         wanted = targets(meanings, self.answers_)
         wanted["loss"] = shared_between(self.answers_["loss"], material.losses)
-        self.convolution_: Convolution | None = teacher and teacher.convolution_
+        self.convolution_: Convolution | None = teacher.convolution_ if teacher else None
         if not self.convolution_:
             convolution = Convolution(epochs=self.convolution_epochs, seed=self.seed)
             names = [file.name for file in files]
@@ -127,7 +127,9 @@ class Wide(Detector):
         network = Network(width=self.width, epochs=self.epochs, dropout=0.15, seed=self.seed)
         wanted["attacked"] = DETECTION_WEIGHT * wanted["attacked"]
         features = np.concatenate([material.statistics, seen], axis=1, dtype=np.float32)
-        self.network_ = network.fit(features, wanted, teacher and teacher.network_)
+        self.network_: Network = network.fit(
+            features, wanted, teacher.network_ if teacher else None
+        )
         return self
 
     def read(self, images: Images) -> list[Reading]:

@@ -162,7 +162,8 @@ def sharpen(rng: Generator, values: np.ndarray) -> np.ndarray:
     mask = ImageFilter.UnsharpMask(
         rng.uniform(0.7, 3), int(rng.integers(80, 300)), pick(rng, [0, 3])
     )
-    filters = [mask, mask, ImageFilter.SHARPEN, ImageFilter.DETAIL, ImageFilter.EDGE_ENHANCE]
+    fixed = [ImageFilter.SHARPEN(), ImageFilter.DETAIL(), ImageFilter.EDGE_ENHANCE()]
+    filters: list[ImageFilter.Filter] = [mask, mask, *fixed]
     return to_values(to_picture(values).filter(pick(rng, filters)))
 
 

@@ -4,6 +4,7 @@ Photos have little fine detail in colour, and gradients have much, so a match th
 Images are (H, W, 3) grey levels, and planes are (3, H, W): brightness and two colour differences.
 """
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -11,12 +12,13 @@ from scipy.ndimage import correlate, uniform_filter
 
 from attack_attribution.investigation.edits import smoothed
 
-_TO_PLANES = np.float32([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt(np.float32([[3], [2], [6]]))
-_SIGNS = np.float32(list(product((-1, 1), repeat=3))) @ _TO_PLANES.T
+_floats = partial(np.array, dtype=np.float32)
+_TO_PLANES = _floats([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt(_floats([[3], [2], [6]]))
+_SIGNS = _floats(list(product((-1, 1), repeat=3))) @ _TO_PLANES.T
 #: A value, as its neighbours predict it: by their mean, and by a quadratic through them.
-_MEAN = np.float32([[[1, 1, 1], [1, 0, 1], [1, 1, 1]]]) / 8
-_QUADRATIC = np.float32([[[-3, 8, -3], [8, 0, 8], [-3, 8, -3]]]) / 20
-_HIGH_PASS = np.float32([[[0, -1, 0], [-1, 4, -1], [0, -1, 0]]]) / 4
+_MEAN = _floats([[[1, 1, 1], [1, 0, 1], [1, 1, 1]]]) / 8
+_QUADRATIC = _floats([[[-3, 8, -3], [8, 0, 8], [-3, 8, -3]]]) / 20
+_HIGH_PASS = _floats([[[0, -1, 0], [-1, 4, -1], [0, -1, 0]]]) / 4
 #: The variance of a plane that has no detail but its rounding, in squared grey levels.
 _FLOOR = 0.25
 #: The amplitudes of sign noise that are sought, and how plain its comb must be.

@@ -63,7 +63,7 @@ def _heat_map(preview: Image.Image, heat: np.ndarray) -> Image.Image:
     """The preview in grey, tinted by the hottest cell under each of its pixels."""
     for axis, shown in enumerate(preview.size[::-1]):
         heat = np.maximum.reduceat(heat, np.arange(shown) * heat.shape[axis] // shown, axis)
-    stops, colours = zip(*HEAT_SCALE, strict=True)
+    stops, colours = map(np.array, zip(*HEAT_SCALE, strict=True))
     tint = np.dstack([np.interp(heat, stops, channel) for channel in np.transpose(colours)])
     grey, opacity = 100 + 0.6 * np.asarray(preview.convert("L"))[..., None], tint[..., 3:]
     return Image.fromarray((grey * (1 - opacity) + tint[..., :3] * opacity).astype(np.uint8))

@@ -114,7 +114,7 @@ def load(path: Path = SHIPPED) -> Scanner:
     A bare detector, as an experiment saves it, is calibrated on the photos and perturbations that
     come with Telltrace. That is done once, and kept in the cache.
     """
-    model = model_file.load(path, Method)
+    model: Method = model_file.load(path, Method)
     if not isinstance(model, Scanner | Detector):
         raise UserError(
             f"{path} holds a {type(model).__name__}, and this needs a Scanner or a Detector. "
@@ -130,7 +130,7 @@ def load(path: Path = SHIPPED) -> Scanner:
         progress.note(f"{path} has no measured limits yet, so they are measured now, once.")
         material = reference.corpus(), [photos.samples()], REFERENCE_TRIALS
         done = trials.run(detector, gauge_for(detector), *material, edited=False)
-        measured = Calibration.measure(done, detector.answers, earlier and earlier.alarm)
+        measured = Calibration.measure(done, detector.answers, earlier.alarm if earlier else None)
         model_file.save(stored, replace(earlier, limits=measured.limits) if earlier else measured)
     return Scanner(detector=detector, calibration=model_file.load(stored, Calibration))
 

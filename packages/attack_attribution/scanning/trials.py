@@ -72,7 +72,7 @@ def _run(
         if edited and rng.random() < NOISY_SHARE:
             scene = scene.noisy(rng)
         if rng.random() > TWIN_SHARE:
-            trials.append(Trial(*look(detector, gauge, [scene.honest().pixels])))
+            trials.append(Trial(look(detector, gauge, [scene.honest().pixels])[0]))
             continue
         item = donors.draw(rng)
         twins = look(detector, gauge, [scene.honest().pixels, scene.attacked(rng, item).pixels])

@@ -2,6 +2,7 @@
 leaves the texture of generated images."""
 
 import functools
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,7 +38,7 @@ def redrawn(pixels: np.ndarray, noise: float = 0, seed: int = 0) -> np.ndarray:
 
 
 @functools.cache
-def _autoencoder() -> nn.Module:
+def _autoencoder() -> Any:
     try:
         from diffusers import AutoencoderKL
     except ImportError as error:

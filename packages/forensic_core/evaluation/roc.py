@@ -50,7 +50,7 @@ def tpr_at_fpr(
     curve = roc_curve(positive, scores, groups, np.array([fpr]))
     values = {"tpr": curve.tpr, "tpr_low": curve.low, "tpr_high": curve.high}
     return {name: float(value[0]) for name, value in values.items()} | {
-        "tpr_n": np.count_nonzero(positive)
+        "tpr_n": int(np.count_nonzero(positive))
     }
 
 

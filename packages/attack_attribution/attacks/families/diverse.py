@@ -38,7 +38,7 @@ class Diverse(Family):
         if rng.random() > CHANCE:
             return image
         side = image.shape[-1]
-        spare = int(rng.integers(1, side * (1 - SMALLEST_SCALE) + 1))
+        spare = int(rng.integers(1, int(side * (1 - SMALLEST_SCALE)) + 1))
         top, left = rng.integers(spare + 1, size=2).tolist()
         shrunk = functional.interpolate(image, side - spare, mode="bilinear")
         return functional.pad(shrunk, (left, spare - left, top, spare - top))

@@ -41,6 +41,7 @@ class Network(Method):
         from attack_attribution.detectors._fingerprint.trainable import heads_loss
         from forensic_core import training
 
+        self.layers_: list[list[np.ndarray]]
         self.heads_ = {name: target.shape[1] for name, target in targets.items()}
         self.mean_, self.scale_ = features.mean(axis=0), features.std(axis=0) + np.float32(1e-3)
         if start:

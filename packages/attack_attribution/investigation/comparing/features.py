@@ -42,7 +42,7 @@ def describe(original: np.ndarray, change: np.ndarray) -> np.ndarray:
         change[free] if np.count_nonzero(change[free]) > 0.1 * np.count_nonzero(change) else change
     )
     parts = [
-        [np.log(changed_share)],
+        np.log([changed_share]),
         _sizes(values.ravel(), bound),
         _support(change != 0),
         _arrangement(change),
