@@ -12,9 +12,8 @@ from experiments.results import Results
 _QUICK = [("lab_tls", 24, 1), ("lab_shadowsocks", 24, 1)]
 _FULL = [("lab_tls", 24, 2), ("lab_shadowsocks", 24, 2), ("alexa23", 18, 2), ("https25", 20, 1)]
 _CHOICES = (
-    "The method was chosen on training visits. After first runs on the test visits, the threshold "
-    "was given some slack for alexa23's later visits, and a count of packets was added to the "
-    "signs of overlap for https25. So this is no blind test."
+    "The method was chosen on training visits, but this is no blind test: see the test sets that "
+    "were seen before, in the manual's page on experiments."
 )
 _RATES = ("f1", "precision", "recall")
 _COLUMNS = ["F1", "Precision", "Recall"]

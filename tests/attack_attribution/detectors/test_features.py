@@ -6,7 +6,7 @@ from scipy.ndimage import uniform_filter
 
 from attack_attribution.detectors._fingerprint import correlations, kernels, tiles
 from attack_attribution.detectors._fingerprint.features import describe, describe_image
-from attack_attribution.detectors._fingerprint.network import shared_between
+from attack_attribution.estimates import shared_between
 from forensic_core.errors import NotApplicable
 
 PLANES = np.random.default_rng(0).normal(size=(2, 3, 16, 32)).astype(np.float32)
