@@ -1,6 +1,6 @@
 """The shipped image scanner
 
-What `telltrace image scan` says, with no options, of photos and sources that it was not trained on.
+What the scan command says, with no options, of photos and sources that it was not trained on.
 The test attacks are those of Foolbox and torchattacks, run on the test photos themselves; training
 used other code and other photos. Intervals treat the images from one photo as one draw.
 """
@@ -12,6 +12,7 @@ from experiments.reporting.sections import Entry, Table, value
 from experiments.results import Results
 from experiments.tables import _attribution_paper as paper
 from experiments.tables.attribution import PARAMETERS, QUESTIONS
+from experiments.tasks._scan_scores import NO_LIMIT
 
 Rows = list[list[Entry | str]]
 
@@ -101,8 +102,9 @@ def attacks(results: Results) -> Table:
         "Attacks are on whole photos squashed to 224 px, and are saved without loss. The usual "
         "ones are targeted or not, rounded or truncated, with 5 to 20 steps and, for PGD, with or "
         "without a random start. The other kinds attack ResNet18 or ResNet50. Where an attack has "
-        "no epsilon, twice the root mean square of its change stands for it.",
-        "The columns on names are shares of those caught, and the rest of them are `unknown`. That "
+        "no epsilon, twice the root mean square of its change stands for it. Saving rounds most of "
+        "a minimal change away, so that DeepFool's no longer fool their victim.",
+        "The columns on names are shares of those caught, and the rest of them are unknown. That "
         "is the best answer for a victim other than ResNet50, VGG16, ViT-B/16 and the encoder. An "
         "epsilon that is not given is a miss.",
     ]
@@ -141,7 +143,7 @@ def limits(results: Results) -> Table:
     rows: Rows = [
         [
             title,
-            value(run, f"{kind}_limit", percent=False, digits=0),
+            _limit(run, kind),
             *(_with_count(run, f"{kind}_{band}_limit") for band in bands.values()),
         ]
         for kind, title in kinds.items()
@@ -149,7 +151,8 @@ def limits(results: Results) -> Table:
     ]
     note = (
         "Each attack's epsilon is set against the limit that the scanner gives for the same photo, "
-        "saved in the same way but not attacked. From the limit up, nine in ten should be caught."
+        "saved in the same way but not attacked. From the limit up, nine in ten should be caught. "
+        "Where no epsilon would be caught that often, an image has no limit and is left out."
     )
     columns = ["Images", "Median limit", *bands]
     return Table("Attacks caught, by their image's limit (%)", columns, rows, [note])
@@ -178,7 +181,7 @@ def paper_grid(results: Results) -> Table | None:
     note = (
         f"{_count(run, 'released_flagged')} attacked images of 256 px, each from another photo, "
         "and every test photo unattacked. The scanner chooses among all that it knows, where the "
-        "paper's detectors choose among 13 classes: `unknown` counts as wrong, and `inconclusive` "
+        "paper's detectors choose among 13 classes: unknown counts as wrong, and inconclusive "
         "as clean. Estimates are clipped to the grid's range, and one that is withheld counts as "
         "the middle of it. Always answering the middle gives 0.82 for a step and 3.27 for steps."
     )
@@ -216,6 +219,11 @@ def _shipped(results: Results) -> Record:
 
 def _count(run: Record, metric: str) -> str:
     return f"{run.metrics.get(f'{metric}_n', 0):g}"
+
+
+def _limit(run: Record, kind: str) -> Entry | str:
+    has_one = run.metrics[f"{kind}_limit"] < NO_LIMIT
+    return value(run, f"{kind}_limit", percent=False, digits=0) if has_one else "none"
 
 
 def _with_count(run: Record, metric: str) -> Entry | str:

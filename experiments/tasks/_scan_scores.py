@@ -18,6 +18,8 @@ PROBABILITY_BINS = np.array([0.02, 0.1, 0.5, 0.9, 0.98])
 BOUNDED = ("fgsm", "pgd", "momentum", "translation_invariant", "square")
 #: An attack is near the limit up to this many times it.
 NEAR_LIMIT = 1.5
+#: Stands for the limit of an image that has none.
+NO_LIMIT = 255
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ def limits(group: str, attacked: Scanned, honest: Scanned) -> Metrics:
     ratios = attacked.strengths / np.array([given.get(x, np.nan) for x in attacked.photos])
     ratios[~np.isin(attacked.true("family"), BOUNDED)] = np.nan
     bands = {"below": ratios < 1, "at": (ratios >= 1) & (ratios <= NEAR_LIMIT), "from": ratios >= 1}
-    metrics = {f"{group}_limit": float(np.median(np.nan_to_num([*given.values()], nan=255)))}
+    metrics = {f"{group}_limit": float(np.median(np.nan_to_num([*given.values()], nan=NO_LIMIT)))}
     for name, rows in bands.items():
         band = attacked.where(rows)
         metrics |= band.rate(f"{group}_{name}_limit", band.flagged)
