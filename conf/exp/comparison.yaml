@@ -3,5 +3,6 @@
 default_data: ${profile.images.data}
 task:
   name: comparison
+  victims: ${profile.images.comparison.victims}
   attacks: ${profile.images.comparison.attacks}
   minimal: ${profile.images.comparison.minimal}

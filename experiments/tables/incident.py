@@ -111,6 +111,7 @@ def with_the_original(results: Results) -> Table:
         for label, metric in measures.items()
     ]
     notes = [
+        f"The victims are: {', '.join(record.config['task']['victims'])}. "
         "Attacks of epsilon 2 to 16 and 5 to 20 steps on photos of 128 px, with and without a "
         "target, a random start and truncation, and the C&W and DeepFool attacks from above.",
         "An estimate is right within a factor of 1.25. A missed attack, an unknown family and a "

@@ -45,14 +45,15 @@ class Comparison(Task):
         f"{way}_{name}" for name in ("family", "step_size", "steps") for way in ("compare", "blind")
     )
 
-    #: Victim -> photos to attack with sampled settings.
-    attacks: dict[str, int] = field(default_factory=dict)
+    victims: list[str] = field(default_factory=lambda: ["resnet18"])
+    #: How many photos to attack on each victim, with sampled settings.
+    attacks: int = 12
     #: Family (`cw` or `deepfool`) -> photos to attack with it, on the first of those victims.
     minimal: dict[str, int] = field(default_factory=dict)
 
     def fingerprint(self, data: Data) -> str:
         models = [cache.sha256(path) for path in (SHIPPED, comparison.SHIPPED)]
-        return cache.key(super().fingerprint(data), models, [*map(victims.identity, self.attacks)])
+        return cache.key(super().fingerprint(data), models, [*map(victims.identity, self.victims)])
 
     def run(self, cell: Cell) -> Outcome:
         pairs = list(self._pairs(photos.split(photos_of(cell.data)).test))
@@ -66,12 +67,12 @@ class Comparison(Task):
         return Outcome(metrics)
 
     def _pairs(self, test: Sequence[Photo]) -> Iterator[Pair]:
-        jobs = [job for victim, count in self.attacks.items() for job in _jobs(test, victim, count)]
+        jobs = [job for victim in self.victims for job in _jobs(test, victim, self.attacks)]
         made = corpus.generate(jobs).without_failures()
         for row, record in enumerate(made.records):
             yield made.original(row), made[row], record.meaning, record.photo
         for family, count in self.minimal.items():
-            for attack in _incident_attacks.make(test, next(iter(self.attacks)), family, count):
+            for attack in _incident_attacks.make(test, self.victims[0], family, count):
                 original, suspect = _incident_attacks.view(attack.photo), attack.pixels()
                 if (original != suspect).any():
                     yield original, suspect, AttackClass(family="l2"), attack.photo.digest

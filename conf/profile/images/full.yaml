@@ -21,7 +21,8 @@ incident:
         resnet50: {fgsm: 12, momentum: 12}
         resnet50.a1_in1k: {fgsm: 12, momentum: 12}
 comparison:
-  attacks: {resnet18: 96}
+  victims: [resnet18]
+  attacks: 96
   minimal: {deepfool: 36, cw: 28}
 success_views: {released: 20, described: 4}
 other_sources: [bsds, kodak]

@@ -19,7 +19,8 @@ incident:
     - {classifier: resnet50.a1_in1k, clean: 314, calibration: 300, attacks: *every_network}
     - {classifier: vit, clean: 314, calibration: 300, attacks: *every_network}
 comparison:
-  attacks: {resnet18: 628, resnet50: 628, vgg16: 628, vit: 628}
+  victims: [resnet18, resnet50, vgg16, vit]
+  attacks: 628
   minimal: {deepfool: 314, cw: 314}
 success_views: {released: null, described: null}
 other_sources: [bsds, kodak]

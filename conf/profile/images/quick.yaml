@@ -21,8 +21,9 @@ incident:
       calibration: 0
       attacks: {resnet18: {deepfool: 2, fgsm: 4, momentum: 2}, resnet50: {fgsm: 2}}
 comparison:
-  attacks: {resnet18: 12}
-  minimal: {deepfool: 2}
+  victims: [resnet18]
+  attacks: 12
+  minimal: {deepfool: 2, cw: 0}
 success_views: {released: 16, described: 8}
 other_sources: []
 backbone: small
