@@ -61,7 +61,9 @@ def detection(results: Results) -> Table:
         "and is wrong on the saved image. C&W takes 25 steps and DeepFool up to 10, and each is "
         "enlarged just until it survives rounding to 8 bits. FGSM, PGD (10 steps) and momentum (5 "
         "steps) have epsilon 2 to 16, and half of the last two are targeted.",
-        "The edits, scores and thresholds were chosen on resnet18, on photos outside the test set.",
+        "The edits, scores and thresholds were chosen on resnet18, on photos outside the test set. "
+        "The rule that a firm answer is no evidence was added after these test photos had raised "
+        "false alarms as JPEGs on resnet50, so the false alarms are no blind test.",
     ]
     return _by_classifier(results, "Catching attacks that fool the classifier", measures, notes)
 

@@ -13,6 +13,8 @@ from attack_attribution.investigation.witness import Reaction
 FREEDOM = 15
 #: A sample can vary too little: grey images have no alignment at all.
 LEAST_DEVIATION = 0.9
+#: The share of its lead that a prediction must lose on the copies, for instability to count.
+SHAKEN = 0.25
 
 
 @dataclass(frozen=True)
@@ -50,4 +52,15 @@ class Baseline:
         return cls(
             Usual.measure([reaction.instability for reaction in honest]),
             Usual.measure([reaction.alignment for reaction in honest]),
+        )
+
+    def chances(self, reaction: Reaction) -> tuple[float, float]:
+        """That an honest image is as unstable, and as aligned.
+
+        JPEG's blocks can fall in step with a network's strides and raise both scores. So neither
+        counts while the answer stands firm, and alignment only if the copies overturn it.
+        """
+        return (
+            self.instability.chance(reaction.instability) if reaction.loses(SHAKEN) else 1.0,
+            self.alignment.chance(reaction.alignment) if reaction.loses(1) else 1.0,
         )

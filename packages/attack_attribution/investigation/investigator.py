@@ -62,8 +62,7 @@ class Investigator:
         alarms = {name: x for name, (x, _) in zip(views, scanned, strict=True) if _is_alarm(x)}
 
         baseline = self.baseline or Baseline.cautious(len(reaction.logits))
-        unstable = baseline.instability.chance(reaction.instability)
-        aligned = baseline.alignment.chance(reaction.alignment)
+        unstable, aligned = baseline.chances(reaction)
         speaks = unstable <= INSTABILITY_SHARE * fpr or aligned <= ALIGNMENT_SHARE * fpr
         if not (alarms or speaks) and unstable <= (loose := math.sqrt(TOGETHER_SHARE * fpr)):
             second_look = scanner.examine_all([received], loose)[0]

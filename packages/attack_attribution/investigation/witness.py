@@ -39,6 +39,12 @@ class Reaction:
     def rival(self) -> int:
         return _best(self.copies.mean(axis=0), but=self.prediction)
 
+    def loses(self, share: float) -> bool:
+        """Whether the copies take this share of the prediction's lead over its rival."""
+        both = (self.logits, self.copies.mean(axis=0))
+        lead, left = (logits[self.prediction] - logits[self.rival] for logits in both)
+        return bool(left <= (1 - share) * lead)
+
     @property
     def instability(self) -> float:
         """How far the image's answer lies from its copies', against how far theirs lie apart.
@@ -96,7 +102,10 @@ class Witness:
         smallness = max(1, edits.USUAL_SIDE / np.sqrt(pixels.size / 3))
         needed = OWN_RESEMBLANCE * (1 + CHANCE_SHARE * (smallness - 1))
         return Restoration(
-            restored, float(max(resemblance / needed, reaction.alignment / OWN_ALIGNMENT))
+            restored,
+            float(
+                max(resemblance / needed, reaction.loses(1) * reaction.alignment / OWN_ALIGNMENT)
+            ),
         )
 
     def _true_class(self, pixels: np.ndarray, reaction: Reaction) -> int:

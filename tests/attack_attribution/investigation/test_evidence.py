@@ -61,3 +61,13 @@ def test_a_small_calibration_keeps_its_rate_of_false_alarms():
     samples = np.random.default_rng(0).normal(5, 3, (4000, 21))
     chances = [Usual.measure(sample[1:]).chance(sample[0]) for sample in samples]
     assert 0.003 < np.mean(np.less(chances, 0.01)) < 0.012
+
+
+@pytest.mark.parametrize(
+    ("lead", "counted"), [(9, [False, False]), (5, [True, False]), (-1, [True, True])]
+)
+def test_high_scores_are_no_evidence_while_the_answer_stands_firm(lead, counted):
+    logits, copies = np.random.default_rng(0).normal(size=1000), np.zeros((4, 1000))
+    logits[:2], copies[:, :2] = (20, 10), (10 + lead, 10)
+    chances = Baseline.cautious(1000).chances(Reaction(logits, copies, alignment=9))
+    assert [chance < 0.001 for chance in chances] == counted
