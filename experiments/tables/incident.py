@@ -1,6 +1,6 @@
 """Investigating an incident
 
-What `image scan --classifier` and `image compare` get right on photos that nothing was fitted to.
+What a scan with a classifier and image compare get right on photos that nothing was fitted to.
 All attacks are Foolbox's. Figures are percentages, with 95 % intervals that resample whole photos,
 and the number of images.
 """
