@@ -35,18 +35,19 @@ def test_training_never_replaces_a_photo(tmp_path):
         telltrace("train", tmp_path, "-o", tmp_path / "clean.png")
 
 
-def test_training_makes_a_model_that_scan_takes(tmp_path):
+def test_training_makes_a_model_that_scan_takes(tmp_path, tmp_path_factory):
     views = [photos.View(photo, 96).pixels() for photo in photos.samples()[1:4]]
     for index, photo in enumerate(photos.samples()[1:4]):
         Image.fromarray(photos.View(photo).pixels()).save(tmp_path / f"{index}.png")
     model = tmp_path / "own.safetensors"
-    (own := tmp_path / ".own").mkdir()
+    own = tmp_path_factory.mktemp("own")
     for index, view in enumerate(views):
         Image.fromarray(striped(view)).save(own / f"{index}.png")
     options = ["--victim", VICTIM, "--attacks", 8, "--examples", 600, "--attacked", own]
     telltrace("train", tmp_path, "-o", model, *options)
     assert load_scanner(model).detector.answers["victim"] == [VICTIM, "unknown"]
-    assert len(rows(telltrace("scan", tmp_path, "--model", model, "--format", "json"))) == 3
+    found = rows(telltrace("scan", tmp_path, "--model", model, "--format", "json"))
+    assert set(found) == {"0.png", "1.png", "2.png"}  # and no row for the model's weights
 
     unseen = striped(photos.View(photos.samples()[8], 96).pixels())
     assert scan(unseen, model).verdict == "adversarial" != scan(unseen).verdict

@@ -105,7 +105,8 @@ def from_safetensors(stream: IO[bytes], allowance: Allowance) -> Iterator[tuple[
     """The library takes no stream. The format is a length, JSON and then raw values."""
     length = int.from_bytes(stream.read(8), "little")
     header = json.loads(stream.read(length))
-    header.pop("__metadata__", None)
+    if "telltrace" in (header.pop("__metadata__", None) or {}):
+        raise NotAnImage("This is a model file, though its weights have the shapes of images.")
     for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
         start, end = entry["data_offsets"]
         allowance.spend(max(end - start, math.prod(entry["shape"])))
