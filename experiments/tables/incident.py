@@ -62,8 +62,8 @@ def detection(results: Results) -> Table:
         "enlarged just until it survives rounding to 8 bits. FGSM, PGD (10 steps) and momentum (5 "
         "steps) have epsilon 2 to 16, and half of the last two are targeted.",
         "The edits, scores and thresholds were chosen on resnet18, on photos outside the test set. "
-        "The rule that a firm answer is no evidence was added after these test photos had raised "
-        "false alarms as JPEGs on resnet50, so the false alarms are no blind test.",
+        "The false alarms are no blind test: see the test sets that were seen before, in the "
+        "manual's page on experiments.",
     ]
     return _by_classifier(results, "Catching attacks that fool the classifier", measures, notes)
 

@@ -18,6 +18,8 @@ INPUTS = ("trace", "sizes", "times", "unit", "rng")
 
 
 class _Defenses(Registry[Defense]):
+    """The defenses by name. A plain function of your own is one too."""
+
     def find(self, name: str) -> Any:
         found = super().find(name)
         ours = isinstance(found, type) and issubclass(found, Method)

@@ -34,7 +34,7 @@ def test_histograms_match_bincount():
     np.testing.assert_array_equal(kernels.histograms(3 * PLANES, groups, 2, 5), expected)
 
 
-@given(st.integers(tiles.SMALLEST, 9000))
+@given(st.integers(32, 9000))
 def test_tiles_start_on_the_grid_and_leave_only_a_sliver(length):
     starts, side = tiles.origins(length), tiles.tile_side(length)
     assert starts[0] == 0

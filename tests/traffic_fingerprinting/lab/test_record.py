@@ -76,7 +76,8 @@ def test_a_killed_recording_leaves_nothing_running_resumes_and_is_identified(lab
         unseen = shutil.move(output / tunnel / "heavy.html/002.pcap", tmp_path / f"{tunnel}.pcap")
         # Five traces are too few for the default attack to tell the page from the conditions.
         model = train(output / tunnel, tmp_path / "model", "total_bytes")
-        assert [row["label"] for row in identify(model, [unseen], fpr=1)] == ["heavy.html"]
+        rows = identify(model, [unseen], fpr=1, whole=True)  # such a rate names any part
+        assert [row["label"] for row in rows] == ["heavy.html"]
 
 
 def is_alive(process):
