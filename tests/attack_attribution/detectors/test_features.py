@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import uniform_filter
 
 from attack_attribution.detectors._fingerprint import correlations, kernels, tiles
-from attack_attribution.detectors._fingerprint.features import describe, describe_image
+from attack_attribution.detectors._fingerprint.features import describe
 from attack_attribution.estimates import shared_between
 from forensic_core.errors import NotApplicable
 
@@ -45,7 +45,7 @@ def test_tiles_start_on_the_grid_and_leave_only_a_sliver(length):
 
 def test_a_small_image_is_refused():
     with pytest.raises(NotApplicable, match="100 x 63"):
-        describe_image(np.zeros((63, 100, 3), np.uint8))
+        tiles.require_size(np.zeros((63, 100, 3), np.uint8), 64)
 
 
 def test_features_are_finite_and_ignore_the_rest_of_the_batch():
