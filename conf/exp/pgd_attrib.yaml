@@ -14,4 +14,5 @@ task:
   test_views: ${profile.images.test_views}
   test_size: ${profile.images.test_size}
   clean_views: ${profile.images.clean_views}
+  rotate_views: ${profile.images.rotate_views}
   other_sources: ${profile.images.other_sources}

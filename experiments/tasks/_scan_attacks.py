@@ -12,8 +12,8 @@ from numpy.random import Generator
 from attack_attribution.attacks import Attack, protocols
 from attack_attribution.attacks.family import EPSILONS
 from attack_attribution.chance import pick
-from attack_attribution.corpus import Job
-from attack_attribution.images.photos import PAPER_SIZE, Photo, View
+from attack_attribution.corpus import Job, in_turn
+from attack_attribution.images.photos import PAPER_SIZE, Photo, View, tiles
 from experiments.tasks import _scan_methods
 from experiments.tasks._scan_methods import CLASSIFIER_SIZE
 from forensic_core import cache
@@ -26,7 +26,6 @@ USUAL = {
     "l2": "L2PGD",
 }
 STEPS = (5, 5, 10, 10, 10, 20)
-PAPER_VICTIMS = ("resnet50", "vgg16")
 ENCODER = f"{_scan_methods.__name__}:Encoder"
 
 _OWN, _ANY, _TARGETED = _scan_methods.__name__, {"epsilon": 255}, {"goal": "targeted"}
@@ -61,15 +60,9 @@ def jobs(
 
 
 def paper_grid(photos: Sequence[Photo], protocol: str, count: int) -> list[Job]:
-    """`count` photos under each setting on each victim; thrice that for FGSM, which is cheap."""
-    views = cycle(View(photo, PAPER_SIZE) for photo in photos)
-    return [
-        Job(next(views), victim, attack)
-        for _ in range(count)
-        for victim in PAPER_VICTIMS
-        for attack in protocols.grid(protocol)
-        for _ in range(3 if attack.steps == 1 else 1)
-    ]
+    """`count` photos under each setting on each victim: the attribution task's own test images."""
+    views = tiles(photos, PAPER_SIZE)
+    return in_turn(views, protocols.VICTIMS, protocols.grid(protocol), count)
 
 
 def _attacks(rng: Generator, kind: str, size: int) -> Iterator[Attack]:

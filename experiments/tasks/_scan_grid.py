@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from attack_attribution import scoring
-from attack_attribution.attacks.protocols import PROTOCOLS, grid
+from attack_attribution.attacks.protocols import PROTOCOLS, VICTIMS, grid
 from attack_attribution.classes import CLEAN, UNKNOWN, AttackClass, class_table
 from attack_attribution.scanning import Verdict
-from experiments.tasks._scan_attacks import PAPER_VICTIMS
 from experiments.tasks._scan_scores import Scanned
 from forensic_core.evaluation import Metrics, estimation_error, prefixed
 from forensic_core.predictions import Predictions
@@ -21,7 +20,7 @@ _ESTIMATED = (("fgsm", "step_size"), ("pgd", "step_size"), ("pgd", "steps"))
 def scores(scanned: Scanned, protocol: str) -> Metrics:
     """A name that is `unknown`, or is not in the grid, is an error."""
     attacks = grid(protocol, trained_only=True)
-    classes = [attack.meaning(victim) for victim in PAPER_VICTIMS for attack in attacks]
+    classes = [attack.meaning(victim) for victim in VICTIMS for attack in attacks]
     answers = [_answer(verdict, classes) for verdict in scanned.verdicts]
     truth = scanned.true("label").astype(str)
     names = [CLEAN, *(each.label for each in classes)]

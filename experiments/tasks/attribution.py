@@ -43,6 +43,8 @@ class Attribution(GridTask):
     train_size: int = photos.PAPER_SIZE
     #: Clean test images, which cost nothing to make. None: one of each test photo.
     clean_views: PositiveInt | None = None
+    #: Whether each setting attacks the next of those views, where else all attack the first ones.
+    rotate_views: bool = False
     #: Data sets of clean photos from elsewhere, for the control.
     other_sources: list[str] = field(default_factory=list)
 
@@ -79,7 +81,7 @@ class Attribution(GridTask):
             "train_views": len(set(train.column("original")[learned])),
             "train_photos": len(set(train.column("photo")[learned])),
             "clean_train_photos": len(set(train.column("photo"))),
-            "attacked_test_views": len(set(test.column("original")[~clean])),
+            "attacked_test_views": np.unique_counts(truth[~clean]).counts.max(),
             "attacked_test_photos": len(set(sources[~clean])),
         }
 
@@ -102,7 +104,12 @@ class Attribution(GridTask):
         spare = photos.tiles(split.train, size) if every_photo else []
         jobs = [*self.jobs(learned, trained_only=True), *map(corpus.Job, spare)]
         train = corpus.generate(list(dict.fromkeys(jobs)))
-        test = corpus.generate([*self.jobs(attacked), *map(corpus.Job, clean[len(attacked) :])])
+        tested = (
+            corpus.in_turn(clean, self.victims, self.grid(), len(attacked), self.corpus_seed)
+            if self.rotate_views
+            else self.jobs(attacked)
+        )
+        test = corpus.generate(list(dict.fromkeys([*tested, *map(corpus.Job, clean)])))
         if not (train.column("linf").any() and test.column("linf").any()):
             raise UserError("The attacks left the images unchanged. Give them a larger epsilon.")
         progress.note(f"The corpus is listed in {train.manifest} and {test.manifest.name}")

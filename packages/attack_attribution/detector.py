@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,8 @@ Images: TypeAlias = Sequence[np.ndarray]
 Answers: TypeAlias = Mapping[str, Any]
 #: For each question, (rows, columns, answers) logits over places that cover an image evenly.
 Reading: TypeAlias = dict[str, np.ndarray]
+#: The key under which a reading may also hold what its detector's `overall` needs.
+HIDDEN = "hidden"
 
 
 @dataclass(kw_only=True)
@@ -25,9 +27,14 @@ class Detector(Classifier[Images]):
     `fit` and `predict_proba` are all that a new one needs: with a calibration, it is a scanner.
     """
 
-    #: Whether it moves perturbations between photos. Only then can it learn from photos that were
-    #: never attacked, without taking their content for a sign of being clean.
-    transplants: ClassVar[bool] = False
+    @property
+    def transplants(self) -> bool:
+        """Whether it moves perturbations between photos.
+
+        Only then can it learn from photos that were never attacked, without taking their content
+        for a sign of being clean.
+        """
+        return False
 
     @property
     def smallest(self) -> int:
@@ -47,6 +54,10 @@ class Detector(Classifier[Images]):
             for question, shares in targets(meanings, self.answers).items()
         }
         return [{q: x[row, None, None] for q, x in logits.items()} for row in range(len(images))]
+
+    def overall(self, reading: Reading) -> Reading | None:
+        """One vector of logits for each question, if it can do better than the places' mean."""
+        return None
 
     def embed(self, inputs: Images) -> np.ndarray:
         """(n, features) how the detector sees each image; by default, its log scores."""

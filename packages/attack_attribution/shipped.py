@@ -1,12 +1,16 @@
 """What the scanner that comes with Telltrace is trained on."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
 
 from attack_attribution import training
-from attack_attribution.corpus import Corpus, worker
+from attack_attribution.attacks import protocols
+from attack_attribution.corpus import Corpus, every_attack, generate, sample, worker
+from attack_attribution.corpus.sampling import Focus
 from attack_attribution.detectors.wide import Wide
 from attack_attribution.images import debian, photos
 from attack_attribution.images.photos import Photo, View
@@ -28,7 +32,28 @@ STRANGERS = {
     "inception_v3.tv_in1k": 96,
     "deit_tiny_patch16_224.fb_in1k": 32,
 }
-EXAMPLES, FRESH_EXAMPLES = 160_000, 120_000
+#: Further attacks for the squares of tiles: long runs, and the commonest families on views so
+#: large that a square holds no piece twice.
+FOCUSED = {
+    Focus(("momentum",), (200, 50, 100)): {"resnet18": 96},
+    Focus(("pgd", "momentum", "l2"), (10, 5, 20, 10, 8), 144): {
+        "resnet18": 80,
+        "resnet50": 128,
+        "vgg16": 48,
+        "mobilenetv2_100.ra_in1k": 48,
+        "regnety_002.pycls_in1k": 48,
+        "resnet34.tv_in1k": 32,
+    },
+}
+#: And the paper's grid, as its authors ran it: on so many views of this side, with these weights.
+GRID_VIEWS, GRID_SIDE, GRID_WEIGHTS = 64, 128, {"fgsm": 3, "pgd": 7}
+EXAMPLES = {
+    "examples": 160_000,
+    "fresh_examples": 120_000,
+    "thumbnails": 36_000,
+    "squares": 144_000,
+}
+EPOCHS = 10
 #: Honest images with the texture of a diffusion model's, and their side.
 GENERATED, GENERATED_SIDE = 80, 96
 
@@ -43,10 +68,27 @@ def retrain(source: Sequence[Photo], scale: float = 1, leave_out: Sequence[str] 
     learned, tried = (_without(leave_out, each) for each in training.sample_attacks(split, counts))
     sources = honest_sources(split)
     named = [victim for victim in VICTIMS if victim not in leave_out]
-    examples, fresh = round(scale * EXAMPLES), round(scale * FRESH_EXAMPLES)
-    detector = Wide(examples=examples, fresh_examples=fresh, victims=named)
-    training.learn(detector, learned, hosts=[each.train for each in sources])
+    further = [_without(leave_out, each) for each in further_attacks(split.train, scale)]
+    detector = Wide(epochs=EPOCHS, victims=named)
+    detector.set_params(**{name: round(scale * count) for name, count in EXAMPLES.items()})
+    training.learn(detector, learned, hosts=[each.train for each in sources], further=further)
     return training.calibrated(detector, tried, [each.validation for each in sources])
+
+
+def further_attacks(source: Sequence[Photo], scale: float = 1) -> list[Corpus]:
+    focused = [
+        sample(source, {name: round(scale * count) for name, count in counts.items()}, focus=focus)
+        for focus, counts in FOCUSED.items()
+    ]
+    views = photos.tiles(source, GRID_SIDE, math.ceil(scale * GRID_VIEWS))
+    attacks = protocols.grid("released", trained_only=True)
+    grid = generate(every_attack(views, protocols.VICTIMS, attacks))
+    weighed = [
+        replace(x, attack=x.attack | {"family": f"paper_{family}", "weight": GRID_WEIGHTS[family]})
+        for x in grid.records
+        if x.attack and (family := x.attack["family"])
+    ]
+    return [*focused, Corpus(grid.manifest, weighed)]
 
 
 def honest_sources(split: photos.Split) -> list[photos.Split]:

@@ -12,9 +12,9 @@ from attack_attribution.detector import Detector
 from attack_attribution.detectors.wide import Wide
 from attack_attribution.images import photos
 from attack_attribution.images.photos import Photo, Split
-from attack_attribution.scanning import scanner, trials
+from attack_attribution.scanning import trials
 from attack_attribution.scanning.calibration import Calibration
-from attack_attribution.scanning.scanner import Scanner
+from attack_attribution.scanning.scanner import Scanner, shipped_scanner
 from forensic_core.errors import UserError
 
 #: The share of each source that is held back for the calibration, and of the attacks made on it.
@@ -64,10 +64,10 @@ def train(
         AttackClass(UNKNOWN, OWN_FAMILY).label if i < len(attacked) else CLEAN
         for i in range(len(own))
     ]
-    teacher = scanner.load().detector
+    teacher = shipped_scanner().detector
     assert isinstance(teacher, Wide)
     detector = learn(
-        Wide(examples=examples, victims=list(victims), seed=seed),
+        Wide(examples=examples, squares=examples // 4, victims=list(victims), seed=seed),
         learned,
         hosts=[each.train for each in (split, *others)],
         as_they_are=(photos.Pixels(own), labels),

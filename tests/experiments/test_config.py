@@ -15,12 +15,12 @@ def cell(*overrides):
 
 @pytest.mark.parametrize("profile", config.options("profile"))
 @pytest.mark.parametrize("experiment", config.options("exp"))
-def test_every_experiment_composes_with_each_point_of_its_sweep(experiment, profile):
+def test_every_experiment_composes_with_each_choice_in_its_sweep(experiment, profile):
     chosen = [f"+exp={experiment}", f"profile={profile}"]
     points = config.sweep_points(check(config.compose(chosen)).sweep or [{}], [])
-    # Points that differ only in a number share their files and keys.
-    kinds = {repr([(k, v) for k, v in p.items() if isinstance(v, str)] + [*p]): p for p in points}
-    for point in kinds.values():
+    # One point for each name and each key reads every file that the sweep reads.
+    kinds = {(k, v if isinstance(v, str) else None): p for p in points for k, v in p.items()}
+    for point in {repr(p): p for p in (points[0], *kinds.values())}.values():
         built = cell(*chosen, *config.as_overrides(point))
         assert built.choices.items() >= {(k, v) for k, v in point.items() if k == "data"}
 

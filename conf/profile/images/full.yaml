@@ -1,10 +1,11 @@
 data: imagenet
 attacks: null  # the paper's Table 1
-train_views: 112  # 101 to train on and 11 for validation
+train_views: 80  # 72 to train on and 8 for validation
 train_size: 128
-test_views: 20
+test_views: 12
 test_size: 256
-clean_views: 300
+clean_views: 314
+rotate_views: true
 incident:
   cases:
     - classifier: resnet18
@@ -26,11 +27,13 @@ comparison:
   minimal: {deepfool: 36, cw: 28}
 success_views: {released: 20, described: 4}
 other_sources: [bsds, kodak]
-backbone: resnet50
-batch_size: 32
-learning_rate: 0.001
-# Each takes about 40 minutes on two cores with AVX2, or 30 on one with AMX. An epoch is 42 steps.
-epochs: {direct: 20, laplacian: 20, cooccurrence: 5}
+# Each takes about 20 minutes of one core with AVX2.
+detectors:
+  direct: &on_pixels
+    {backbone: resnet18, examples: 2700, crop: 64, epochs: 20, batch_size: 24, learning_rate: 0.001}
+  laplacian: *on_pixels
+  cooccurrence:
+    {backbone: small, examples: 3600, crop: 256, epochs: 20, batch_size: 24, learning_rate: 0.003}
 scan:
   attacks:
     - {victim: resnet50, count: 88}
@@ -54,5 +57,5 @@ scan:
     - {kind: through_resize, victim: resnet18, count: 8, size: 448}
     - {kind: through_resize, victim: resnet18, count: 6, size: 1024}
     - {kind: encoder, victim: "experiments.tasks._scan_methods:Encoder", count: 5, size: 96}
-  grid_views: {released: 3, described: 0}
+  grid_views: {released: 12, described: 0}
   other_sources: true

@@ -5,6 +5,7 @@ train_size: 256
 test_views: null
 test_size: 256
 clean_views: null
+rotate_views: false
 incident:
   cases:
     - classifier: resnet18
@@ -24,10 +25,11 @@ comparison:
   minimal: {deepfool: 314, cw: 314}
 success_views: {released: null, described: null}
 other_sources: [bsds, kodak]
-backbone: resnet50
-batch_size: 32
-learning_rate: 0.001
-epochs: {direct: 20, laplacian: 20, cooccurrence: 20}
+detectors:
+  direct: &as_published
+    {backbone: resnet50, examples: null, crop: null, epochs: 20, batch_size: 32, learning_rate: 0.001}
+  laplacian: *as_published
+  cooccurrence: *as_published
 scan:
   attacks:
     - {victim: resnet50, count: 880}

@@ -14,6 +14,7 @@ train_size: 64
 test_views: 16
 test_size: 64
 clean_views: 64
+rotate_views: false
 incident:
   cases:
     - classifier: resnet18
@@ -26,10 +27,11 @@ comparison:
   minimal: {deepfool: 2, cw: 0}
 success_views: {released: 16, described: 8}
 other_sources: []
-backbone: small
-batch_size: 16
-learning_rate: 0.003
-epochs: {direct: 25, laplacian: 25, cooccurrence: 6}
+detectors:
+  direct: &on_pixels
+    {backbone: small, examples: null, crop: null, epochs: 25, batch_size: 16, learning_rate: 0.003}
+  laplacian: *on_pixels
+  cooccurrence: {<<: *on_pixels, epochs: 6}
 scan:
   attacks:
     - {victim: resnet50, size: 128, count: 16}

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from attack_attribution.attacks.adapter import Attack, Goal, positive
 from forensic_core.errors import UserError, unknown
 
+VICTIMS = ("resnet50", "vgg16")
 #: The paper's Table 1. Only the ends of each range are trained on.
 TABLE_1: list[dict[str, Any]] = [
     *({"family": "fgsm", "step_size": size, "trained": size != 2} for size in (1, 2, 3)),

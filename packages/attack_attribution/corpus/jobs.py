@@ -42,6 +42,25 @@ def every_attack(
     ]
 
 
+def in_turn(
+    views: Sequence[View],
+    victims: Sequence[str],
+    attacks: Sequence[Attack],
+    count: int,
+    seed: int = 0,
+) -> list[Job]:
+    """`count` images under each attack on each victim, each on the next view while views last.
+
+    At the cost of attacking `count` views in every way, it tests on many more photos.
+    """
+    pairs = [(victim, attack) for victim in victims for attack in attacks]
+    return [
+        Job(views[(turn * count + row) % len(views)], *pair, seed)
+        for turn, pair in enumerate(pairs)
+        for row in range(min(count, len(views)))
+    ]
+
+
 def batches(jobs: Iterable[Job], pixels: int) -> list[Batch]:
     """The attacked jobs in batches of at most so many pixels, early views first."""
     attacks_on: dict[tuple[View, str, int], list[Attack]] = defaultdict(list)

@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import cycle
 from pathlib import Path
 
@@ -40,23 +40,36 @@ FAINTEST = 0.2
 
 
 @dataclass(frozen=True)
+class Focus:
+    """Only some families, for a detector that has too few of them."""
+
+    families: Sequence[str]
+    steps: Sequence[int] = STEPS
+    #: What the victim is shown, where that should be more than `rough.SIDE`.
+    side: int = 0
+
+
+@dataclass(frozen=True)
 class _Batch:
     manifest: Path
     #: None for the families that ask no network.
     victim: str | None
     steps: int
+    focus: Focus | None
 
 
-def sample(photos: Sequence[Photo], attacks: Mapping[str, int], seed: int = 0) -> Corpus:
+def sample(
+    photos: Sequence[Photo], attacks: Mapping[str, int], seed: int = 0, focus: Focus | None = None
+) -> Corpus:
     """About `attacks[victim]` runs on each victim, each giving a few images. More reuse fewer."""
-    folder = cache.cache_dir("corpus")
-    source = cache.key(SAMPLING_VERSION, FAMILIES.names(), [p.digest for p in photos], seed)
-    counts = [*attacks.items(), (None, sum(attacks.values()) // 30 + 1)]
+    folder, kinds = cache.cache_dir("corpus"), asdict(focus) if focus else FAMILIES.names()
+    source = cache.key(SAMPLING_VERSION, kinds, [p.digest for p in photos], seed)
+    counts = [*attacks.items(), (None, 0 if focus else sum(attacks.values()) // 30 + 1)]
     batches = [
-        _Batch(folder / f"{cache.key(source, name, first)}.jsonl", victim, steps)
+        _Batch(folder / f"{cache.key(source, name, first)}.jsonl", victim, steps, focus)
         for victim, count in counts
         for name in [victim and rough.identity(victim)]
-        for first, steps in zip(range(0, count, BATCH), cycle(STEPS))
+        for first, steps in zip(range(0, count, BATCH), cycle(focus.steps if focus else STEPS))
     ]
     missing = [batch for batch in batches if not batch.manifest.exists()]
     work = fan_out(functools.partial(_make, photos), missing, worker.most_workers())
@@ -69,6 +82,7 @@ def sample(photos: Sequence[Photo], attacks: Mapping[str, int], seed: int = 0) -
 def _make(photos: Sequence[Photo], batch: _Batch) -> None:
     rng = np.random.default_rng(int(batch.manifest.stem, 16))
     network, side = rough.load(batch.victim) if batch.victim else (None, rough.SIDE)
+    side = max(side, batch.focus.side) if batch.focus else side
     families = _families(rng, batch)
     views = [_view(rng, photos, side, family) for family in families]
     runs = [
@@ -91,7 +105,8 @@ def _make(photos: Sequence[Photo], batch: _Batch) -> None:
 
 def _families(rng: Generator, batch: _Batch) -> list[Family]:
     """Runs of one step give one image where others give four, so there are more of them."""
-    found = map(FAMILIES.find, FAMILIES.names())  # an installed attack may be no family
+    names = batch.focus.families if batch.focus else FAMILIES.names()
+    found = map(FAMILIES.find, names)  # an installed attack may be no family
     kinds = [kind for kind in found if isinstance(kind, type) and issubclass(kind, Family)]
     kinds = [kind for kind in kinds if kind.needs_victim == bool(batch.victim)]
     if batch.victim == autoencoder.NAME:

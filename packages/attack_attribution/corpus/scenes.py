@@ -1,7 +1,8 @@
 """One example to learn or calibrate from: a crop with a past, attacked or not, and then saved."""
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -21,8 +22,26 @@ from attack_attribution.images.storage import Storage, loss_of_file, to_picture,
 OWN_PHOTO_SHARE = 0.22
 #: The first source's share of the hosts, when there are others too.
 FIRST_SOURCE_SHARE = 0.5
-#: Of training examples, those that a scanner would see after reducing the image so many times.
-REDUCTIONS = {1: 0.85, 2: 0.08, 3: 0.04, 4: 0.03}
+#: Of the attacks on whole squares, a share is held to this strength, or to just what shows.
+FAINT, FAINT_SHARE = 2.1, 0.25
+
+
+@dataclass(frozen=True)
+class Mixture:
+    #: The shares of examples that a scanner would see after reducing the image so many times.
+    reductions: Mapping[int, float]
+    #: The share of photos that are spared all edits, and mostly any compression too.
+    plain: float = 0
+    #: Whether an example is several tiles across, and an attack must cover all of them.
+    whole: bool = False
+    #: Whether it is most of a photo, shrunk to a few dozen pixels.
+    thumbnail: bool = False
+
+
+#: Single tiles see a little of everything. Squares of them dwell on what users mostly have.
+BROAD = Mixture({1: 0.85, 2: 0.08, 3: 0.04, 4: 0.03})
+THUMBNAILS = Mixture({1: 1}, plain=0.7, thumbnail=True)
+USUAL = Mixture({1: 0.93, 2: 0.05, 3: 0.02}, plain=0.5, whole=True)
 
 
 @dataclass(frozen=True)
@@ -64,14 +83,20 @@ class Scene:
 
     @classmethod
     def sample(
-        cls, rng: Generator, host: Host, side: int, enlargement: float = 1, edited: bool = True
+        cls,
+        rng: Generator,
+        host: Host,
+        side: int,
+        enlargement: float = 1,
+        edited: bool = True,
+        thumbnail: bool = False,
     ) -> Self:
         """Unless `edited`, the photo is only cropped and resized."""
         resized_side = side + GRID
         first = (
             resized_side if enlargement == 1 else round(resized_side / enlargement / GRID) * GRID
         )
-        values, loss = _crop(rng, host, max(first, 2 * GRID))
+        values, loss = _crop(rng, host, max(first, 2 * GRID), thumbnail)
         if edited:
             values, loss = _with_a_past(rng, values, loss)
         storage, grey = Storage.sample(rng), rng.random() < 0.02
@@ -122,9 +147,9 @@ def spread(sources: Sequence[Sequence[Photo]], count: int) -> list[Photo]:
     return [photos[i] for i in np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])]
 
 
-def lesson(rng: Generator, host: Host, side: int, donors: Donors) -> Example:
+def lesson(rng: Generator, host: Host, side: int, donors: Donors, kind: Mixture = BROAD) -> Example:
     """A training example, attacked half of the time and then strongly enough to leave a trace."""
-    reduction = draw(rng, REDUCTIONS)
+    reduction = draw(rng, kind.reductions)
     through_resize = reduction > 1 and rng.random() < 0.35
     if reduction > 1:
         enlargement = (
@@ -134,10 +159,20 @@ def lesson(rng: Generator, host: Host, side: int, donors: Donors) -> Example:
         enlargement = draw(
             rng, {1: 0.84, log_uniform(rng, 0.45, 1): 0.08, rng.uniform(1, 2.2): 0.08}
         )
-    scene = Scene.sample(rng, host, side * reduction, enlargement)
+    plain = bool(kind.plain and rng.random() < kind.plain)
+    scene = Scene.sample(rng, host, side * reduction, enlargement, not plain, kind.thumbnail)
+    scene = replace(scene, storage=Storage()) if plain and rng.random() < 0.6 else scene
     own = rng.random() < OWN_PHOTO_SHARE
+
+    def donor(weakest: float = 0, shrunk_by: float = 0) -> Perturbation:
+        if not kind.whole:
+            return donors.draw(rng, weakest, shrunk_by)
+        strongest = max(FAINT, 2 * weakest) if rng.random() < FAINT_SHARE else math.inf
+        item = donors.draw(rng, weakest, shrunk_by, strongest, patches=False)
+        return donors.covering(rng, item, len(scene.values))
+
     if rng.random() < 0.5:
-        if own and len((item := donors.draw(rng)).clean) >= len(scene.values):
+        if own and len((item := donor()).clean) >= len(scene.values):
             view = item.piece(rng, len(scene.values)).clean
             scene = replace(scene, values=view.astype(np.float32), loss=0.0)
         example = (scene.noisy(rng) if rng.random() < 0.45 else scene).honest()
@@ -147,7 +182,7 @@ def lesson(rng: Generator, host: Host, side: int, donors: Donors) -> Example:
             1.2 / min(enlargement, 1) ** 1.3 * (enlargement != 1),
             3 * scene.grey,
         )
-        item = donors.draw(rng, weakest, 0.7 * reduction * through_resize)
+        item = donor(weakest, 0.7 * reduction * through_resize)
         if item.meaning.family != PATCH and rng.random() < 0.1:
             grain = item.strength * log_uniform(rng, 0.1, 0.7)
             scene = replace(scene, values=edits.grain(rng, scene.values, grain).clip(0, 255))
@@ -159,11 +194,13 @@ def lesson(rng: Generator, host: Host, side: int, donors: Donors) -> Example:
     )
 
 
-def _crop(rng: Generator, host: Host, side: int) -> tuple[np.ndarray, float | None]:
+def _crop(
+    rng: Generator, host: Host, side: int, thumbnail: bool
+) -> tuple[np.ndarray, float | None]:
     """At the photo's own scale or another. Shrinking wipes out the marks of its compression."""
     picture = host.picture
     span = side if rng.random() < 0.42 else round(side * log_uniform(rng, 0.8, 3.8))
-    span = min(span, *picture.size)
+    span = min(round(side * log_uniform(rng, 4, 16)) if thumbnail else span, *picture.size)
     left, top = (16 * int(rng.integers((length - span) // 16 + 1)) for length in picture.size)
     crop = picture.crop((left, top, left + span, top + span))
     values = to_values(crop.resize((side, side), draw(rng, edits.FILTERS)))

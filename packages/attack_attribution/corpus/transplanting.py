@@ -1,7 +1,8 @@
 """Putting one image's perturbation on another, which costs no gradient."""
 
 import functools
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -12,7 +13,7 @@ from PIL import Image
 
 from attack_attribution.chance import log_uniform, pick
 from attack_attribution.classes import PATCH, AttackClass
-from attack_attribution.corpus.store import Corpus
+from attack_attribution.corpus.store import Corpus, Record
 from attack_attribution.images.storage import to_picture, to_values
 
 #: Pieces are cut on this grid, which keeps the phase of a victim's strides.
@@ -24,6 +25,7 @@ MOST_GAIN = 2.0
 #: A change of this many grey levels, as a root mean square, hides its photo and cannot leave it.
 OVERWHELMING = 35
 _TRIES = 30
+_SIZES = ("epsilon", "step_size")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Perturbation:
     shrunk_by: float = 1
     #: Whether it aims at fooling its victim, which the paper's released attacks do not.
     earnest: bool = True
+    #: Equal for attacks that differ only in their photo and their size; None for an odd one out.
+    recipe: str | None = None
 
     @property
     def strength(self) -> float:
@@ -73,9 +77,13 @@ class Donors:
                 corpus.original(row),
                 attack.get("shrunk_by", 1),
                 attack.get("goal") != "away",
+                _recipe(record),
             )
             for row, record, attack in zip(rows, records, settings, strict=True)
         ]
+        self._alike = defaultdict(list)
+        for item in self.items:
+            self._alike[item.recipe].append(item)
         families = Counter(attack.get("family") for attack in settings)
         victims = Counter(record.victim for record in records)
         weights = [
@@ -91,8 +99,15 @@ class Donors:
         """Read once in each process, however many jobs it is given."""
         return Donors(Corpus.open(manifest))
 
-    def draw(self, rng: Generator, weakest: float = 0, shrunk_by: float = 0) -> Perturbation:
-        """A perturbation rescaled to a usual size: if any can be, to a strength of `weakest`.
+    def draw(
+        self,
+        rng: Generator,
+        weakest: float = 0,
+        shrunk_by: float = 0,
+        strongest: float = math.inf,
+        patches: bool = True,
+    ) -> Perturbation:
+        """A perturbation rescaled to a usual size: if any can be, from `weakest` to `strongest`.
 
         With `shrunk_by`, it was made through a resize of at least that, if any was.
         """
@@ -101,16 +116,43 @@ class Donors:
             item = self.items[row]
             if (
                 item.shrunk_by >= shrunk_by
-                and (gain := _gain(rng, item)) * item.strength >= weakest
+                and (patches or item.meaning.family != PATCH)
+                and weakest <= (gain := _gain(rng, item)) * item.strength <= strongest
             ):
                 return item.rescaled(gain)
         return item.rescaled(1)
+
+    def covering(self, rng: Generator, item: Perturbation, side: int) -> Perturbation:
+        """`item` laid out to `side` px with others of its recipe.
+
+        A large image tells more than a small one only if its perturbation does not repeat.
+        """
+        size, epsilon = len(item.change) // (2 * GRID) * 2 * GRID, item.meaning.epsilon
+        if len(item.change) >= side or not (item.recipe and epsilon):
+            return item
+        across, alike = math.ceil(side / size), self._alike[item.recipe]
+        others = map(alike.__getitem__, np.resize(rng.permutation(len(alike)), across**2))
+        pieces = [x.rescaled(epsilon / (x.meaning.epsilon or epsilon)) for x in others]
+
+        def laid(squares: list[np.ndarray]) -> np.ndarray:
+            grid = np.stack([x[:size, :size] for x in squares]).reshape(across, across, size, -1)
+            return grid.swapaxes(1, 2).reshape(across * size, across * size, 3)
+
+        change, clean = laid([x.change for x in pieces]), laid([x.clean for x in pieces])
+        return replace(item, change=change, clean=clean)
 
 
 def somewhere(rng: Generator, shape: tuple[int, ...], sides: tuple[int, ...]) -> tuple[slice, ...]:
     """A random place on the grid for a piece of an array."""
     corner = GRID * rng.integers(np.subtract(shape[:2], sides) // GRID + 1)
     return tuple(slice(start, start + side) for start, side in zip(corner, sides, strict=True))
+
+
+def varied(rng: Generator, photo: np.ndarray) -> np.ndarray:
+    """Turned, mirrored, and at times with its colours exchanged or inverted."""
+    photo = np.rot90(photo, int(rng.integers(4)))[:, :: rng.choice([1, -1])]
+    photo = photo[..., rng.permutation(3)] if rng.random() < 0.4 else photo
+    return 255 - photo if rng.random() < 0.2 else photo
 
 
 def added(host: np.ndarray, change: np.ndarray) -> np.ndarray:
@@ -149,6 +191,15 @@ def _stuck_on(rng: Generator, host: np.ndarray, item: Perturbation) -> np.ndarra
     return to_values(picture)
 
 
+def _recipe(record: Record) -> str | None:
+    meaning, attack = record.meaning, record.attack or {}
+    if not meaning.epsilon:
+        return None
+    rest = {name: value for name, value in attack.items() if name not in _SIZES}
+    step = round((meaning.step_size or 0) / meaning.epsilon, 3)
+    return repr((meaning.attribution, record.view["size"], step, rest))
+
+
 def _gain(rng: Generator, item: Perturbation) -> float:
     epsilon = item.meaning.epsilon
     if epsilon is None:
@@ -161,4 +212,4 @@ def _gain(rng: Generator, item: Perturbation) -> float:
         return 1.0
     gains = EPSILONS / epsilon
     near = (gains >= 1 / MOST_GAIN) & (gains <= MOST_GAIN) | (gains == gains[0]) & (gains > 1)
-    return float(rng.choice(gains[near]))
+    return float(rng.choice(gains[near])) if near.any() else 1.0

@@ -5,22 +5,22 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from scipy.special import softmax
 from torch import Tensor, nn
 
-from attack_attribution.corpus import Corpus
+from attack_attribution.corpus import Corpus, twins
+from attack_attribution.corpus.transplanting import somewhere
 from attack_attribution.detector import Detector, Images
 from attack_attribution.detectors import _backbones
 from forensic_core import cache, progress, training
 from forensic_core.estimator import as_labels
 
-#: Crops start at multiples of this, since a victim's strides leave a periodic mark.
-CROP_ALIGNMENT = 8
 SETTLING_BATCHES = 5
 
 
@@ -30,46 +30,76 @@ class FrontEndNetwork(Detector):
 
     A co-occurrence matrix grows smoother with the pixels counted, and the other front ends are
     scaled by a maximum that grows with them, so no other size would look familiar.
+
+    Settings:
+        backbone: `resnet50` or `resnet18`, which start from ImageNet's weights, or `small`.
+        examples: How many crops an epoch has. Each is a clean view of a `Corpus`, or its twin under
+            a perturbation from another photo, and the learning rate then falls to zero. None
+            follows the paper: every image once, as it is, and one rate throughout.
+        crop: The side of the random squares to train on; None takes the smallest image's.
+        validation_share: The last photos are held out, and the epoch with their lowest loss is
+            kept.
     """
+
+    version: ClassVar[int] = 2
 
     backbone: str = "resnet50"
     epochs: int = 20
     batch_size: int = 32
     learning_rate: float = 1e-3
-    #: Train on random squares of this side; None takes the smallest training image's.
+    examples: int | None = None
     crop: int | None = None
-    #: The last source photos are held out, and the epoch with their lowest loss is kept.
     validation_share: float = 0.1
+
+    @property
+    def transplants(self) -> bool:
+        return bool(self.examples)
 
     @abstractmethod
     def front_end(self, pixels: np.ndarray) -> np.ndarray:
         """(height, width, 3) uint8 to (channels, rows, columns), at any scale."""
 
     def fit(self, inputs: Images, labels: np.ndarray) -> Self:
-        self.classes_, codes = np.unique(as_labels(labels), return_inverse=True)
+        labels = as_labels(labels)
+        self.classes_ = np.unique(labels)
+        corpus = inputs if self.transplants and isinstance(inputs, Corpus) else None
         smallest = min(min(image.shape[:2]) for image in inputs)
-        self.tile_ = min(self.crop or smallest, smallest)
+        self.tile_ = (self.crop or smallest) if corpus else min(self.crop or smallest, smallest)
         self.channels_ = len(self.front_end(inputs[0]))
         held_out = self._held_out(inputs)
 
-        def batches(rows: np.ndarray, rng: np.random.Generator) -> Iterator[training.Batch]:
+        def as_they_are(rows: np.ndarray, rng: np.random.Generator) -> Iterator[training.Batch]:
             with ThreadPoolExecutor() as threads:  # one thread would leave a GPU waiting
-                for part in self._in_batches(rows):
-                    images = threads.map(inputs.__getitem__, part)
-                    crops = [_random_crop(image, self.tile_, rng) for image in images]
-                    yield self._prepare(crops, threads.map), codes[part]
+                for part in self._in_batches(rng.permutation(np.flatnonzero(rows))):
+                    images, sides = threads.map(inputs.__getitem__, part), (self.tile_,) * 2
+                    crops = [image[somewhere(rng, image.shape, sides)] for image in images]
+                    yield self._prepare(crops, threads.map), self._codes(labels[part])
+
+        def as_twins(rows: np.ndarray, rng: np.random.Generator) -> Iterator[training.Batch]:
+            assert corpus and self.examples
+            drawn = twins.draw(rng, corpus.where(rows), labels[rows], self.tile_)
+            whole_groups = self.batch_size + -self.batch_size % (1 + twins.TWINS)
+            for _ in range(math.ceil(self.examples * rows.mean() / whole_groups)):
+                crops, names = zip(*islice(drawn, whole_groups), strict=True)
+                yield self._prepare(crops), self._codes(names)
+
+        def falling(epoch: int) -> float:
+            return self.learning_rate * math.cos(math.pi / 2 * epoch / self.epochs) ** 2
+
+        batches = as_twins if corpus else as_they_are
 
         def validation() -> Iterator[training.Batch]:
-            return batches(np.flatnonzero(held_out), np.random.default_rng(self.seed))
+            return batches(held_out, np.random.default_rng(self.seed))
 
         with training.seeded(self.seed):
             network = self._network(imagenet=True)
         training.train(
             network,
             torch.optim.Adam(network.parameters(), self.learning_rate, fused=True),
-            batches=lambda rng: batches(rng.permutation(np.flatnonzero(~held_out)), rng),
+            batches=lambda rng: batches(~held_out, rng),
             epochs=self.epochs,
             validation=validation if held_out.any() else None,
+            rate=falling if corpus else None,
             settling_batches=SETTLING_BATCHES,
             checkpoint=self._checkpoint(inputs, labels),
             seed=self.seed,
@@ -112,11 +142,16 @@ class FrontEndNetwork(Detector):
         """(n,) whether each image is for validation. Without a corpus, each is its own source."""
         if isinstance(inputs, Corpus):
             sources = inputs.column("photo")
-            order = list(dict.fromkeys(sources))
+            attacked = np.isin(sources, sources[inputs.column("linf") > 0])
+            orders = [list(dict.fromkeys(sources[kind])) for kind in (attacked, ~attacked)]
         else:
             sources = np.arange(len(inputs))
-            order = list(np.random.default_rng(self.seed).permutation(sources))
-        return np.isin(sources, order[len(order) - round(self.validation_share * len(order)) :])
+            orders = [list(np.random.default_rng(self.seed).permutation(sources))]
+        last = (order[len(order) - round(self.validation_share * len(order)) :] for order in orders)
+        return np.isin(sources, [source for part in last for source in part])
+
+    def _codes(self, labels: np.ndarray | Sequence[str]) -> np.ndarray:
+        return np.searchsorted(self.classes_, labels)
 
     def _checkpoint(self, inputs: Images, labels: np.ndarray) -> Path | None:
         if not isinstance(inputs, Corpus):
@@ -125,11 +160,6 @@ class FrontEndNetwork(Detector):
         return (
             cache.cache_dir("checkpoints") / f"{cache.key(recipe, inputs.fingerprint, labels)}.pt"
         )
-
-
-def _random_crop(image: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    top, left = (rng.choice(range(0, side - size + 1, CROP_ALIGNMENT)) for side in image.shape[:2])
-    return image[top : top + size, left : left + size]
 
 
 def _tiles(image: np.ndarray, size: int) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from attack_attribution.classes import CLEAN, AttackClass
 from attack_attribution.corpus.store import Corpus
-from attack_attribution.corpus.transplanting import added, somewhere
+from attack_attribution.corpus.transplanting import added, somewhere, varied
 from attack_attribution.detector import Detector, Images
 from attack_attribution.detectors._fingerprint import tiles
 from attack_attribution.detectors._fingerprint.features import describe, describe_image
@@ -39,11 +39,14 @@ class Residual(Detector):
     """
 
     version: ClassVar[int] = 2
-    transplants: ClassVar[bool] = True
 
     copies: int = 16
     epochs: int = 20
     width: int = 256
+
+    @property
+    def transplants(self) -> bool:
+        return True
 
     @property
     def smallest(self) -> int:
@@ -128,17 +131,10 @@ def _transplanted(
         for gain in image_gains:
             host, change = np.dsplit(_tile(rng, both), 2)
             if hosts and rng.random() < MOVED:
-                other = _tile(rng, _varied(rng, hosts[rng.integers(len(hosts))]))
+                other = _tile(rng, varied(rng, hosts[rng.integers(len(hosts))]))
                 host = other if other.shape == host.shape else host
             batch.append(added(host, gain * change))
         yield batch
-
-
-def _varied(rng: np.random.Generator, photo: np.ndarray) -> np.ndarray:
-    """Turned, mirrored, and at times with its colours exchanged or inverted."""
-    photo = np.rot90(photo, int(rng.integers(4)))[:, :: rng.choice([1, -1])]
-    photo = photo[..., rng.permutation(3)] if rng.random() < 0.4 else photo
-    return 255 - photo if rng.random() < 0.2 else photo
 
 
 def _tile(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from itertools import chain
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -10,8 +12,8 @@ from scipy.special import log_softmax, softmax
 from attack_attribution.classes import CLEAN, PATCH
 from attack_attribution.corpus import scenes
 from attack_attribution.corpus.store import Corpus
-from attack_attribution.corpus.transplanting import somewhere
 from attack_attribution.detector import (
+    HIDDEN,
     Answers,
     Detector,
     Images,
@@ -20,11 +22,12 @@ from attack_attribution.detector import (
     meanings_of,
     targets,
 )
-from attack_attribution.detectors._fingerprint import lessons, tiles
-from attack_attribution.detectors._fingerprint.convolution import BATCH, Convolution
+from attack_attribution.detectors._fingerprint import lessons, squares, tiles
+from attack_attribution.detectors._fingerprint.convolution import Convolution
 from attack_attribution.detectors._fingerprint.features import by_shape, describe
 from attack_attribution.detectors._fingerprint.lessons import Lessons
 from attack_attribution.detectors._fingerprint.network import Network
+from attack_attribution.detectors._fingerprint.squares import Squares
 from attack_attribution.estimates import SCALES, shared_between
 from attack_attribution.images.photos import Photo
 from attack_attribution.images.storage import MOST_LOSS
@@ -33,10 +36,10 @@ from forensic_core.estimator import as_labels
 
 #: An image with more tiles than this is sampled evenly.
 MOST_TILES = 1100
-#: The most tiles that are cut from an image to learn from as it is.
-MOST_CROPS = 32
 #: Whether a tile is attacked counts so many times as much as each other question.
 DETECTION_WEIGHT = 3
+#: A square's family weighs as its frequency to minus this power, or rare ones would go unnamed.
+FAMILY_BALANCE = 0.4
 
 
 @dataclass(kw_only=True)
@@ -50,6 +53,8 @@ class Wide(Detector):
         examples: Tiles to train on.
         fresh_examples: Further tiles, for the network that answers alone. It needs some that the
             convolutional network has not seen, or it trusts that one too much.
+        thumbnails: Yet more for it, each most of a photo shrunk to a tile or less.
+        squares: Examples of four tiles, from which it learns to judge an image's tiles together.
         epochs: Passes over them for the network that answers.
         convolution_epochs: Passes for the convolutional network.
         width: The hidden layers of the network that answers.
@@ -57,15 +62,19 @@ class Wide(Detector):
         victims: The victims to name; None for all. The others teach it to say `unknown`.
     """
 
-    transplants: ClassVar[bool] = True
-
     examples: int = 20_000
     fresh_examples: int = 0
+    thumbnails: int = 0
+    squares: int = 0
     epochs: int = 14
     convolution_epochs: int = 6
     width: int = 384
     tile: int = 64
     victims: list[str] | None = None
+
+    @property
+    def transplants(self) -> bool:
+        return True
 
     @property
     def smallest(self) -> int:
@@ -80,56 +89,59 @@ class Wide(Detector):
         inputs: Images,
         labels: np.ndarray,
         hosts: Sequence[Sequence[Photo]] = (),
+        further: Sequence[Corpus] = (),
         as_they_are: tuple[Images, Sequence[str]] = ((), ()),
         teacher: "Wide | None" = None,
     ) -> Self:
         """Learn from a corpus, or from plain images.
 
         `hosts` are sources of honest photos to receive the perturbations, the first of them the
-        most; by default, the corpus's clean images. `as_they_are` holds further labelled images.
-        A `teacher` lends its convolutional network, and the other starts from the teacher's.
+        most; by default, the corpus's clean images. `further` holds more perturbations for the
+        squares, and `as_they_are` more labelled images. A `teacher` lends its convolutional
+        network, and the other starts from the teacher's.
         """
         self.classes_ = np.unique(as_labels(labels))
-        files, fresh = [], []
-        if isinstance(inputs, Corpus):
-            sources = hosts or [inputs.clean_photos()]
-            files, fresh = (
-                lessons.transplanted(inputs, scenes.spread(sources, count), self.tile, seed)
-                for seed, count in enumerate((self.examples, self.fresh_examples), self.seed)
-            )
-        else:
+        corpus = inputs if isinstance(inputs, Corpus) else None
+        if corpus is None:
             as_they_are = inputs, [str(label) for label in labels]
-        parts = [*map(lessons.read, files)]
-        if len(as_they_are[0]):
-            parts.append(self._cropped(*as_they_are, self.examples // (4 if parts else 1)))
-        first = slice(sum(len(part.labels) for part in parts))
-        material = Lessons.join([*parts, *map(lessons.read, fresh)])
-        del parts
+        sources = hosts or ([corpus.clean_photos()] if corpus else [])
 
-        meanings = meanings_of(material.labels)
-        self.answers_ = {**answers_for(meanings, self.victims), "loss": np.arange(MOST_LOSS + 1.0)}
-        wanted = targets(meanings, self.answers_)
-        wanted["loss"] = shared_between(self.answers_["loss"], material.losses)
-        self.convolution_: Convolution | None = teacher.convolution_ if teacher else None
-        if not self.convolution_:
-            convolution = Convolution(epochs=self.convolution_epochs, seed=self.seed)
-            names = [file.name for file in files]
-            recipe = cache.key(
-                names, convolution.get_params(), self.victims, material.labels[first]
-            )
-            self.convolution_ = convolution.fit(
-                material.tiles[first],
-                {question: shares[first] for question, shares in wanted.items()},
-                np.array([meaning.family != PATCH for meaning in meanings[first]]),
-                cache.cache_dir("checkpoints") / f"{recipe}.pt" if files else None,
-            )
-        seen = self._seen(material.tiles)
-        network = Network(width=self.width, epochs=self.epochs, dropout=0.15, seed=self.seed)
-        wanted["attacked"] = DETECTION_WEIGHT * wanted["attacked"]
-        features = np.concatenate([material.statistics, seen], axis=1, dtype=np.float32)
-        self.network_: Network = network.fit(
-            features, wanted, teacher.network_ if teacher else None
+        def files(count: int, seed: int, thumbnails: bool = False) -> list[Path]:
+            if corpus is None:
+                return []
+            chosen = scenes.spread(sources, count)
+            return lessons.transplanted(corpus, chosen, self.tile, seed, thumbnails)
+
+        first_files = files(self.examples, self.seed)
+        count = self.examples // (4 if corpus else 1)
+        crops = (
+            [lessons.cropped(*as_they_are, count, self.tile, self.seed)]
+            if len(as_they_are[0])
+            else []
         )
+        material = Lessons.join([*crops, *map(lessons.read, first_files)])
+        answers = answers_for(meanings_of(material.labels), self.victims)
+        self.answers_ = {**answers, "loss": np.arange(MOST_LOSS + 1.0)}
+        self.convolution_: Convolution | None = (
+            teacher and teacher.convolution_
+        ) or self._convolution(material, first_files)
+
+        fresh = files(self.fresh_examples, self.seed + 1) + files(self.thumbnails, self.seed, True)
+        parts = progress.track(
+            chain([material], map(lessons.read, fresh)), "Describing", len(fresh) + 1
+        )
+        singles = Squares.join([Squares.of(part, self.convolution_) for part in parts])
+        del material
+        fours = [
+            Squares.of(part, self.convolution_, squares.TILES) for part in crops if self.squares
+        ]
+        if corpus and self.squares:
+            donors = Corpus.join([corpus, *further]).without_failures()
+            chosen = scenes.spread(sources, self.squares)
+            fours += squares.transplanted(
+                donors, chosen, self.tile, self.convolution_, self.seed + 1
+            )
+        self.network_ = self._network(singles, Squares.join(fours) if fours else None, teacher)
         return self
 
     def read(self, images: Images) -> list[Reading]:
@@ -138,13 +150,19 @@ class Wide(Detector):
         grids = [tiles.cut(image, self.tile, MOST_TILES) for image in images]
         flat = [tile for grid in grids for row in grid for tile in row]
         parts = [describe, *([self.convolution_.describe] if self.convolution_ else [])]
-        logits = self.network_.logits(np.hstack([by_shape(part, flat) for part in parts]))
+        hidden = self.network_.hidden(np.hstack([by_shape(part, flat) for part in parts]))
+        logits = {**self.network_.separately(hidden), HIDDEN: hidden}
         shapes = [(len(grid), len(grid[0])) for grid in grids]
         ends = np.cumsum([rows * columns for rows, columns in shapes])
         return [
             {q: x[end - rows * columns : end].reshape(rows, columns, -1) for q, x in logits.items()}
             for end, (rows, columns) in zip(ends, shapes, strict=True)
         ]
+
+    def overall(self, reading: Reading) -> Reading | None:
+        hidden = np.concatenate(reading[HIDDEN])
+        enough = self.network_.joint_layers_ and len(hidden) >= squares.TILES
+        return self.network_.jointly(hidden) if enough else None
 
     def predict_proba(self, inputs: Images) -> np.ndarray:
         """A class's score is the product of the answers that make it up."""
@@ -153,7 +171,8 @@ class Wide(Detector):
         attacks = self.classes_.astype(str) != CLEAN
         for row, image in enumerate(progress.track(inputs, "Classifying")):
             (reading,) = self.read([image])
-            shares = {q: softmax(reading[q].mean(axis=(0, 1))) for q in wanted}
+            logits = self.overall(reading) or {q: reading[q].mean(axis=(0, 1)) for q in wanted}
+            shares = {q: softmax(logits[q]) for q in wanted}
             details = sum(
                 np.log(
                     np.where(wanted[q].any(axis=1), wanted[q] @ shares[q], shares[q].max()) + 1e-30
@@ -164,17 +183,34 @@ class Wide(Detector):
             scores[row, attacks] += log_softmax(np.asarray(details)[attacks])
         return softmax(scores, axis=1)
 
-    def _seen(self, cut: Sequence[np.ndarray]) -> np.ndarray:
-        assert self.convolution_
-        shards = [cut[first : first + BATCH] for first in range(0, len(cut), BATCH)]
-        described = (by_shape(self.convolution_.describe_many, shard) for shard in shards)
-        return np.concatenate(list(progress.track(described, "Describing", len(shards))))
+    def _convolution(self, material: Lessons, files: Sequence[Path]) -> Convolution:
+        convolution = Convolution(epochs=self.convolution_epochs, seed=self.seed)
+        names = [file.name for file in files]
+        recipe = cache.key(names, convolution.get_params(), self.victims, material.labels)
+        return convolution.fit(
+            material.tiles,
+            self._targets(material),
+            np.array([meaning.family != PATCH for meaning in meanings_of(material.labels)]),
+            cache.cache_dir("checkpoints") / f"{recipe}.pt" if files else None,
+        )
 
-    def _cropped(self, images: Images, labels: Sequence[str], count: int) -> Lessons:
-        rng, copies = np.random.default_rng(self.seed), min(MOST_CROPS, -(-count // len(images)))
-        cut = []
-        for image in progress.track(images, "Cutting tiles"):
-            tiles.require_size(image, 32)
-            side = tiles.tile_side(min(image.shape[:2]), self.tile)
-            cut += [image[somewhere(rng, image.shape, (side, side))].copy() for _ in range(copies)]
-        return Lessons.of(cut, np.repeat(labels, copies).tolist(), [None] * len(cut), self.tile)
+    def _network(self, singles: Squares, fours: Squares | None, teacher: "Wide | None") -> Network:
+        wanted, grouped = self._targets(singles, DETECTION_WEIGHT), None
+        if fours:
+            grouped = fours.features, self._targets(fours, DETECTION_WEIGHT)
+            grouped[1]["family"] = _balanced(grouped[1]["family"])
+        network = Network(width=self.width, epochs=self.epochs, dropout=0.15, seed=self.seed)
+        features = singles.features[:, 0].astype(np.float32)
+        return network.fit(features, wanted, teacher.network_ if teacher else None, grouped)
+
+    def _targets(self, material: Lessons | Squares, detection: float = 1) -> dict[str, np.ndarray]:
+        wanted = targets(meanings_of(material.labels), self.answers_)
+        wanted["attacked"] *= detection
+        return wanted | {"loss": shared_between(self.answers_["loss"], material.losses)}
+
+
+def _balanced(shares: np.ndarray) -> np.ndarray:
+    """(n, answers) with the rare answers weighed up, and the same sum."""
+    counts = shares.sum(axis=0) + 1
+    weights = counts**-FAMILY_BALANCE
+    return shares * weights * counts.sum() / (weights @ counts)

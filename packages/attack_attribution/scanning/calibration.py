@@ -21,7 +21,7 @@ FPR = 0.01
 @dataclass(kw_only=True)
 class Calibration(Method):
     alarm: Alarm
-    #: None only in a scanner of format 1, until `scanner.load` has measured them.
+    #: None only in a scanner of format 1, until `load_scanner` has measured them.
     limits: Limits | None
     naming: Naming
 

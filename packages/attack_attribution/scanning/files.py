@@ -1,6 +1,5 @@
 """Scanning a user's images, on this machine's cores or on a cluster."""
 
-import functools
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,8 +12,9 @@ from attack_attribution.images.reading import ImageLike, Origin, Part
 from attack_attribution.scanning import jobs, scanner
 from attack_attribution.scanning.finding import Finding
 from attack_attribution.scanning.grouping import Groups, Sketch, find_groups, sketch
+from attack_attribution.scanning.loading import load_scanner
 from attack_attribution.scanning.pictures import draw
-from attack_attribution.scanning.scanner import FPR, SHIPPED, Scanner
+from attack_attribution.scanning.scanner import FPR
 from attack_attribution.scanning.verdict import Verdict
 from forensic_core import progress
 from forensic_core.errors import UserError, parameter
@@ -27,12 +27,6 @@ if TYPE_CHECKING:
 BATCH_VALUES = 2**21
 #: Where there are pictures, so many images of so many groups get them whatever their verdict.
 PICTURED_GROUPS, PICTURED_MEMBERS = 40, 6
-
-
-def load_scanner(model: AnyPath | None = None) -> Scanner:
-    """The scanner in a model file; by default, the one that comes with Telltrace."""
-    path = Path(model or SHIPPED).absolute()
-    return _load(path, path.stat().st_mtime_ns if path.is_file() else 0)
 
 
 def scan(image: ImageLike, model: AnyPath | None = None, *, fpr: float = FPR) -> Verdict:
@@ -174,8 +168,3 @@ def _sketch_all(parts: list[Part]) -> list[tuple[int, Sketch]]:
         for part in parts
         for origin, pixels in part.images()
     ]
-
-
-@functools.lru_cache(maxsize=2)
-def _load(path: Path, modified: int) -> Scanner:
-    return scanner.load(path)

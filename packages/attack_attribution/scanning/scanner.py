@@ -10,15 +10,13 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 from scipy.special import expit
 
-from attack_attribution.corpus import reference
 from attack_attribution.detector import Detector
-from attack_attribution.images import photos
 from attack_attribution.images.reading import to_bytes
-from attack_attribution.scanning import format_1, trials
+from attack_attribution.scanning import format_1
 from attack_attribution.scanning.calibration import FPR, Calibration
 from attack_attribution.scanning.sighting import PATCHED, REGION, TILE, Sighting, look
 from attack_attribution.scanning.verdict import Verdict
-from forensic_core import cache, model_file, progress
+from forensic_core import model_file
 from forensic_core.errors import UserError, parameter
 from forensic_core.estimator import Method, State
 
@@ -32,8 +30,6 @@ NEAR_MISS = 4
 FLAT_RANGE = 1
 #: What lies between the grey levels of a floating-point image is scanned this many times as strong.
 FRACTION_GAIN = 10
-#: Trials to calibrate a model file that lacks a calibration.
-REFERENCE_TRIALS = 400
 
 #: A verdict, and heat from 0 to 1 that covers the image evenly. Only an alarm's reaches 0.5.
 Examined: TypeAlias = tuple[Verdict, np.ndarray | None]
@@ -41,7 +37,7 @@ Examined: TypeAlias = tuple[Verdict, np.ndarray | None]
 
 @dataclass(kw_only=True)
 class Scanner(Method):
-    """Made by `attack_attribution.train`, or by `load` from any detector's model file."""
+    """Made by `attack_attribution.train`, or by `load_scanner` from any detector's model file."""
 
     version: ClassVar[int] = 2
 
@@ -108,36 +104,14 @@ class Scanner(Method):
         return None
 
 
-def load(path: Path = SHIPPED) -> Scanner:
-    """The scanner in a model file.
-
-    A bare detector, as an experiment saves it, is calibrated on the photos and perturbations that
-    come with Telltrace. That is done once, and kept in the cache.
-    """
-    model: Method = model_file.load(path, Method)
-    if not isinstance(model, Scanner | Detector):
-        raise UserError(
-            f"{path} holds a {type(model).__name__}, and this needs a Scanner or a Detector. "
-            "Give a model that was trained on images."
-        )
-    if isinstance(model, Scanner) and model.calibration.limits:
-        return model
-    detector, earlier = (
-        (model.detector, model.calibration) if isinstance(model, Scanner) else (model, None)
-    )
-    stored = cache.cache_dir("calibrations") / cache.key(*map(cache.sha256, (path, SHIPPED)))
-    if not stored.exists():
-        progress.note(f"{path} has no measured limits yet, so they are measured now, once.")
-        material = reference.corpus(), [photos.samples()], REFERENCE_TRIALS
-        done = trials.run(detector, gauge_for(detector), *material, edited=False)
-        measured = Calibration.measure(done, detector.answers, earlier.alarm if earlier else None)
-        model_file.save(stored, replace(earlier, limits=measured.limits) if earlier else measured)
-    return Scanner(detector=detector, calibration=model_file.load(stored, Calibration))
+@functools.cache
+def shipped_scanner() -> Scanner:
+    return model_file.load(SHIPPED, Scanner)
 
 
 def gauge_for(detector: Detector) -> Detector:
     """What judges an image's compression: the detector if it can, and else the shipped one."""
-    return detector if "loss" in detector.answers else _shipped_detector()
+    return detector if "loss" in detector.answers else shipped_scanner().detector
 
 
 def check_fpr(fpr: float) -> None:
@@ -145,11 +119,6 @@ def check_fpr(fpr: float) -> None:
         raise UserError(
             f"{parameter('fpr')} must be a fraction from {LOWEST_FPR} to {HIGHEST_FPR}, not {fpr}."
         )
-
-
-@functools.cache
-def _shipped_detector() -> Detector:
-    return model_file.load(SHIPPED, Scanner).detector
 
 
 def _views(pixels: np.ndarray) -> list[np.ndarray]:

@@ -1,8 +1,8 @@
 """What a detector sees in one image at several scales, pooled into a few measures of evidence."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
@@ -12,7 +12,7 @@ from PIL import Image
 from scipy.special import expit, log_softmax, softmax
 
 from attack_attribution.classes import PATCH
-from attack_attribution.detector import Detector, Reading
+from attack_attribution.detector import HIDDEN, Detector, Reading
 from attack_attribution.scanning.conditions import Conditions
 
 #: An image is also scanned so many times smaller, as long as it keeps this many pixels a side.
@@ -32,6 +32,8 @@ class Sighting:
     conditions: Conditions
     #: Which of the detector's families is `PATCH`, if any.
     patch: int | None = None
+    #: By reduction, what the detector made of its places together, where it can do that.
+    overall: Mapping[int, Reading] = field(default_factory=dict)
 
     def odds(self, reduction: int = 1) -> np.ndarray:
         """(rows, columns) log-odds of an attack."""
@@ -51,7 +53,7 @@ class Sighting:
             values.max() - math.log(values.size) for values in (regions, odds, self.map(PATCHED))
         )
         reduced = max(self._reduced.values(), default=NONE)
-        return np.array([odds.mean(), region, tile, reduced, patch])
+        return np.array([self._all_over(1), region, tile, reduced, patch])
 
     def map(self, measure: int) -> np.ndarray:
         """(rows, columns) the log-odds that a measure pools.
@@ -73,19 +75,19 @@ class Sighting:
     def pooled(self, measure: int) -> Reading:
         """One vector of logits for each question, from the places that show the attack."""
         reduction, odds = self.reduction_for(measure), self.map(measure)
+        if measure in (WHOLE, REDUCED) and reduction in self.overall:
+            return self.overall[reduction]
         weights = expit(odds - max(0.0, odds.max() / 2)) + 1e-12
         return {q: np.average(x, (0, 1), weights) for q, x in self.readings[reduction].items()}
 
     @cached_property
     def _reduced(self) -> dict[int, float]:
-        """A victim crops what it resizes, so its attack lies in the middle."""
-        found = {}
-        for reduction in self.readings.keys() - {1}:
-            odds = self.odds(reduction)
-            top, left = (length // 4 for length in odds.shape)
-            middle = odds[top : len(odds) - top, left : odds.shape[1] - left]
-            found[reduction] = float(middle.mean())
-        return found
+        return {k: self._all_over(k) for k in self.readings if k != 1}
+
+    def _all_over(self, reduction: int) -> float:
+        if reduction in self.overall:
+            return float(np.diff(self.overall[reduction]["attacked"])[0])
+        return float(_covered(self.odds(reduction), reduction).mean())
 
 
 def look(detector: Detector, gauge: Detector, images: Sequence[np.ndarray]) -> list[Sighting]:
@@ -102,7 +104,24 @@ def look(detector: Detector, gauge: Detector, images: Sequence[np.ndarray]) -> l
     families = list(detector.answers["family"])
     patch = families.index(PATCH) if PATCH in families else None
     conditions = map(Conditions.of, images, losses)
-    return [Sighting(*each, patch) for each in zip(readings, conditions, strict=True)]
+    return [_sighting(detector, *each, patch) for each in zip(readings, conditions, strict=True)]
+
+
+def _sighting(
+    detector: Detector, readings: dict[int, Reading], conditions: Conditions, patch: int | None
+) -> Sighting:
+    overall = {}
+    for k, reading in readings.items():
+        if together := detector.overall({q: _covered(x, k) for q, x in reading.items()}):
+            overall[k] = together
+        reading.pop(HIDDEN, None)  # large, and of no more use
+    return Sighting(readings, conditions, patch, overall)
+
+
+def _covered(places: np.ndarray, reduction: int) -> np.ndarray:
+    """Those that an attack would cover. A victim crops what it resizes to the middle."""
+    top, left = (length // 4 * (reduction > 1) for length in places.shape[:2])
+    return places[top : len(places) - top, left : places.shape[1] - left]
 
 
 def _reduce(image: np.ndarray, reduction: int) -> np.ndarray:

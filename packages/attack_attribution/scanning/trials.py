@@ -22,6 +22,8 @@ SIDES = {32: 0.15, 48: 0.03, 64: 0.12, 128: 0.14, 224: 0.38, 256: 0.1, 384: 0.05
 #: Of honest images, those that may have been scanned or retouched; those with noise, a watermark
 #: or a sticker; and those that were enlarged. The false-alarm rate is that of this mixture.
 EDITED_SHARE, NOISY_SHARE, ENLARGED_SHARE = 0.5, 0.1, 0.08
+#: Of images up to this side, a share are shrunk photos and not crops.
+THUMBNAIL_SIDE, THUMBNAIL_SHARE = 64, 0.5
 TWIN_SHARE = 0.65
 _JOB = 50
 
@@ -68,13 +70,14 @@ def _run(
         enlarged = side >= 128 and rng.random() < ENLARGED_SHARE
         enlargement = log_uniform(rng, 1.2, 4) if enlarged else 1
         with_a_past = edited and rng.random() < EDITED_SHARE
-        scene = scenes.Scene.sample(rng, host, side, enlargement, with_a_past)
+        thumbnail = side <= THUMBNAIL_SIDE and rng.random() < THUMBNAIL_SHARE
+        scene = scenes.Scene.sample(rng, host, side, enlargement, with_a_past, thumbnail)
         if edited and rng.random() < NOISY_SHARE:
             scene = scene.noisy(rng)
         if rng.random() > TWIN_SHARE:
             trials.append(Trial(look(detector, gauge, [scene.honest().pixels])[0]))
             continue
-        item = donors.draw(rng)
+        item = donors.covering(rng, donors.draw(rng), len(scene.values))
         twins = look(detector, gauge, [scene.honest().pixels, scene.attacked(rng, item).pixels])
         usual = item.earnest and item.shrunk_by == 1 and bool(item.meaning.epsilon) and not enlarged
         trials.append(Trial(twins[0], twins[1], item.meaning, usual))

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from toy_images import VICTIM
+from toy_images import VICTIM, write_photos
 
+from attack_attribution import protocols
 from attack_attribution.classes import AttackClass
-from attack_attribution.corpus import reference, sampling, scenes
+from attack_attribution.corpus import every_attack, generate, reference, sampling, scenes
 from attack_attribution.corpus.transplanting import Donors, Perturbation, transplant
 from attack_attribution.images import photos
 from attack_attribution.images.storage import Storage
@@ -67,3 +68,37 @@ def test_hosts_are_spread_over_every_source():
     hosts = scenes.spread([first, second], 100)
     assert set(hosts) == {*first, *second}
     assert sum(host in first for host in hosts) == 100 * scenes.FIRST_SOURCE_SHARE
+
+
+@given(seed=SEEDS)
+def test_a_square_never_carries_a_patch(donors, seed):
+    host = scenes.Host.open(photos.samples()[1])
+    made = scenes.lesson(np.random.default_rng(seed), host, 128, donors, scenes.USUAL)
+    assert made.pixels.shape == (128, 128, 3)
+    assert made.meaning.family != "patch"
+
+
+def test_a_large_perturbation_is_laid_from_several_runs_at_one_size(tmp_path):
+    views = photos.tiles(write_photos(tmp_path / "photos", 4), 32)
+    attacks = protocols.grid("described")[:3:2]  # FGSM of 1 and of 3
+    donors = Donors(generate(every_attack(views, [VICTIM], attacks), tmp_path, workers=1))
+    item = next(each for each in donors.items if each.meaning.epsilon == 3)
+    laid = donors.covering(np.random.default_rng(0), item, 60)
+    quarters = [laid.change[y : y + 32, x : x + 32] for y in (0, 32) for x in (0, 32)]
+    assert len({np.sign(each).tobytes() for each in quarters}) > 1
+    assert [np.abs(each).max() for each in quarters] == [3] * 4
+    assert laid.meaning == item.meaning
+
+
+def test_an_epsilon_beyond_the_usual_ones_is_left_as_it_is(donors, monkeypatch):
+    huge = replace(FOUR, meaning=AttackClass("v", "l2", 500, 50, 10))
+    monkeypatch.setattr(donors, "items", [huge] * len(donors.items))
+    rng = np.random.default_rng(0)
+    assert {donors.draw(rng).meaning.epsilon for _ in range(20)} == {500}
+
+
+def test_a_focused_sample_has_only_its_families_at_its_side():
+    focus = sampling.Focus(["momentum"], [4], 112)
+    made = sampling.sample(photos.samples()[1:3], {VICTIM: 1}, focus=focus)
+    assert {meaning.family for meaning in made.column("meaning")} == {"momentum"}
+    assert min(len(image) for image in made) == 112

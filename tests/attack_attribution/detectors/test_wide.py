@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import softmax
 
 from attack_attribution.classes import AttackClass
 from attack_attribution.conformance import check_detector
 from attack_attribution.detector import answers_for, targets
 from attack_attribution.detectors._fingerprint import convolution, tiles
+from attack_attribution.detectors._fingerprint.network import Network
 from attack_attribution.detectors._fingerprint.trainable import Trainable
 from attack_attribution.detectors.wide import Wide
 from forensic_core.training import seeded
@@ -42,4 +44,21 @@ def test_a_large_image_is_sampled_from_corner_to_corner():
 
 
 def test_conformance():
-    check_detector(Wide(examples=64, epochs=10, convolution_epochs=1, width=32))
+    check_detector(Wide(examples=64, squares=1, epochs=10, convolution_epochs=1, width=32))
+
+
+def test_tiles_together_settle_what_each_leaves_in_doubt():
+    rng = np.random.default_rng(0)
+
+    def squares(count, tiles):
+        truth = rng.integers(2, size=count)
+        features = rng.normal(size=(count, tiles, 4)) + 0.5 * truth[:, None, None]
+        return features.astype(np.float32), {"attacked": np.eye(2)[truth]}
+
+    singles, wanted = squares(5000, 1)
+    network = Network(width=16, epochs=10).fit(singles[:, 0], wanted, squares=squares(5000, 4))
+    images, wanted = squares(200, 16)
+    hidden, truth = network.hidden(images), wanted["attacked"]
+    apart = softmax(network.separately(hidden)["attacked"].mean(axis=1), axis=1)
+    together = softmax([network.jointly(each)["attacked"] for each in hidden], axis=1)
+    assert np.mean((apart * truth).sum(axis=1)) < 0.7 < np.mean((together * truth).sum(axis=1))

@@ -12,14 +12,14 @@ from skimage import data
 from attack_attribution.corpus import reference
 from attack_attribution.detectors.residual import Residual
 from attack_attribution.images.storage import Storage
-from attack_attribution.scanning import load_scanner, scan, scanner
+from attack_attribution.scanning import load_scanner, loading, scan, scanner
 from forensic_core import model_file
 from forensic_core.errors import UserError
 
 
 @pytest.fixture
 def few_trials(monkeypatch):
-    monkeypatch.setattr(scanner, "REFERENCE_TRIALS", 50)
+    monkeypatch.setattr(loading, "REFERENCE_TRIALS", 50)
 
 
 def test_the_weights_are_small():
@@ -116,12 +116,16 @@ def test_a_rate_out_of_range_is_refused():
         scan(clean(), fpr=5)
 
 
-def test_a_scanner_of_format_1_gives_its_old_probabilities(samples, few_trials):
+@pytest.mark.parametrize(
+    ("version", "expected"),
+    [(1, [0.2863, 0.3865, 0.4356, 0.3732]), (2, [0.4431, 0.4650, 0.4760, 0.4766])],
+)
+def test_a_released_scanner_gives_its_old_probabilities(samples, few_trials, version, expected):
     photo = data.chelsea()[:192, :288]
     stripes = np.indices(photo.shape)[0] // 3 % 2 * 2 - 1
     images = [(photo + size * stripes).clip(0, 255).astype(np.uint8) for size in (0, 2, 6, 16)]
-    found = [scan(image, samples / "scanner_v1.safetensors").probability for image in images]
-    assert found == pytest.approx([0.2863, 0.3865, 0.4356, 0.3732], abs=2e-4)
+    found = [scan(x, samples / f"scanner_v{version}.safetensors").probability for x in images]
+    assert found == pytest.approx(expected, abs=2e-4)
 
 
 def test_a_bare_detector_is_a_scanner_that_blames_its_one_victim_for_nothing(tmp_path, few_trials):

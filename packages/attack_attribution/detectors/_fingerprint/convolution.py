@@ -97,6 +97,10 @@ class Convolution(Method):
 
     def describe_many(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
         """As `describe`, but through torch, which training has at hand and is quicker."""
+        shards = (tiles[first : first + BATCH] for first in range(0, len(tiles), BATCH))
+        return np.concatenate([*map(self._describe_in_torch, shards)])
+
+    def _describe_in_torch(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
         import torch
 
         from forensic_core import training

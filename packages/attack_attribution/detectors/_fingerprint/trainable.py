@@ -6,6 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+#: How much a square's tiles count one by one, beside the square.
+TILES_IN_SQUARES = 0.3
+
 
 class Trainable(nn.Module):
     """Gives the heads' logits, and after them the odds of an attack at each place."""
@@ -33,6 +36,32 @@ class Trainable(nn.Module):
             weight, bias = (value.detach().numpy() for value in fused.parameters())
             layers.append([np.ascontiguousarray(weight.transpose(2, 3, 1, 0)), bias])
         return layers
+
+
+class Perceptron(nn.Module):
+    """Gives each tile's hidden layer. Its `loss` asks the heads, of tiles and of their squares."""
+
+    def __init__(self, features: int, width: int, sizes: list[int], dropout: float) -> None:
+        super().__init__()
+        inputs, outputs = [features, *[width] * 4], [width, width, sum(sizes), width, sum(sizes)]
+        #: Two hidden layers and the heads for a tile, then one and the heads for a square.
+        self.linear = nn.ModuleList(map(nn.Linear, inputs, outputs))
+        self.sizes, self.dropout, self.less = sizes, nn.Dropout(dropout), nn.Dropout(dropout / 2)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.linear[1](self.dropout(self.linear[0](features).relu())).relu()
+
+    def loss(self, hidden: Tensor, answers: Tensor, of_squares: Tensor) -> Tensor:
+        """The first rows are single tiles with `answers`, and the others the squares' tiles."""
+        logits, singles = self.linear[2](self.dropout(hidden)), len(answers)
+        total = heads_loss(logits[:singles], answers, self.sizes)
+        if not len(of_squares):
+            return total
+        squares = hidden[singles:].unflatten(0, (len(of_squares), -1))
+        joint = self.linear[4](self.linear[3](self.less(squares.mean(1))).relu())
+        of_tiles = of_squares.repeat_interleave(squares.shape[1], 0)
+        apart = heads_loss(logits[singles:], of_tiles, self.sizes)
+        return total + heads_loss(joint, of_squares, self.sizes) + TILES_IN_SQUARES * apart
 
 
 def heads_loss(logits: Tensor, answers: Tensor, sizes: list[int]) -> Tensor:

@@ -1,0 +1,50 @@
+"""Clean crops beside their attacked twins, so that a network can learn only what differs."""
+
+import math
+from collections.abc import Iterator
+from itertools import cycle
+
+import numpy as np
+from numpy.random import Generator
+
+from attack_attribution.classes import CLEAN
+from attack_attribution.corpus.store import Corpus
+from attack_attribution.corpus.transplanting import added, somewhere, varied
+from forensic_core.errors import UserError
+
+#: Each clean crop is followed by so many attacked ones.
+TWINS = 2
+
+
+def draw(
+    rng: Generator, corpus: Corpus, labels: np.ndarray, side: int
+) -> Iterator[tuple[np.ndarray, str]]:
+    """Without end: a crop of any clean view, then that crop under the next classes' changes."""
+    clean = labels == CLEAN
+    sizes = np.array([record.view["size"] for record in corpus.records])
+    hosts, classes = np.flatnonzero(clean & (sizes >= side)), np.unique(labels[~clean])
+    if not (len(hosts) and len(classes)):
+        raise UserError(
+            f"Moving perturbations needs attacked images, and clean ones of {side} px or more. "
+            "Give more photos, or a smaller crop."
+        )
+    donors = cycle((label, np.flatnonzero(labels == label)) for label in rng.permutation(classes))
+    while True:
+        photo = varied(rng, corpus[rng.choice(hosts)])
+        host = photo[somewhere(rng, photo.shape, (side, side))].copy()
+        yield host, CLEAN
+        for _ in range(TWINS):
+            label, rows = next(donors)
+            yield added(host, _change(rng, corpus, rows, side, sizes[rows].min())), label
+
+
+def _change(rng: Generator, corpus: Corpus, rows: np.ndarray, side: int, size: int) -> np.ndarray:
+    """A square of what these attacks added. One over their `size` is laid from several."""
+    piece = min(side, size)
+
+    def cut(row: int) -> np.ndarray:
+        change = corpus[row].astype(np.int16) - corpus.original(row)
+        return change[somewhere(rng, change.shape, (piece, piece))]
+
+    chosen = rng.choice(rows, (math.ceil(side / piece),) * 2)
+    return np.vstack([np.hstack([*map(cut, line)]) for line in chosen])[:side, :side]
