@@ -231,20 +231,23 @@ def _scale(runs: Sequence[Record]) -> list[str]:
     shared = [
         "Scale: {train_views:g} images a class of {train_size} px from {train_photos:g} photos, "
         "for training and validation; {attacked_test_views:g} test images of {test_size} px for "
-        "each setting, from {attacked_test_photos:g} other photos; {clean_flagged_n:g} clean test "
+        "each setting, from {attacked_test_photos:g} other photos in all; {clean_flagged_n:g} clean test "
         "images. The paper trains at 256 px, on a set whose size it does not state.".format(
             **run.config["task"] | run.metrics
         )
         for run in runs
         if run.finished
     ]
-    ours = [
-        "The residual detector has the same attacks, and moves their perturbations onto clean "
-        f"views of all {run.metrics['clean_train_photos']:g} training photos."
+    moving = {
+        MODELS[run.config["model"]["name"]]: count
         for run in runs
-        if run.finished and run.config["model"]["name"] == "residual"
-    ]
-    return shared[:1] + ours
+        if (count := run.metrics.get("clean_train_photos", 0)) > run.metrics.get("train_photos", 0)
+    }
+    moved = (
+        f"Perturbations were also moved onto clean views of all {max(moving.values(), default=0):g} "
+        f"training photos, for these detectors: {', '.join(moving)}."
+    )
+    return shared[:1] + [moved] * bool(moving)
 
 
 SECTIONS = [

@@ -1,8 +1,9 @@
 """What the scanner that comes with Telltrace is trained on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from PIL import Image
@@ -32,30 +33,30 @@ STRANGERS = {
     "inception_v3.tv_in1k": 96,
     "deit_tiny_patch16_224.fb_in1k": 32,
 }
-#: Further attacks for the squares of tiles: long runs, and the commonest families on views so
-#: large that a square holds no piece twice.
-FOCUSED = {
-    Focus(("momentum",), (200, 50, 100)): {"resnet18": 96},
-    Focus(("pgd", "momentum", "l2"), (10, 5, 20, 10, 8), 144): {
-        "resnet18": 80,
-        "resnet50": 128,
-        "vgg16": 48,
-        "mobilenetv2_100.ra_in1k": 48,
-        "regnety_002.pycls_in1k": 48,
-        "resnet34.tv_in1k": 32,
-    },
+#: Further attacks, for the squares of tiles. The commonest families, on views so large that a
+#: square holds no piece twice:
+LARGE = Focus(("pgd", "momentum", "l2"), (10, 5, 20, 10, 8), 144)
+LARGE_VICTIMS = {
+    "resnet18": 80,
+    "resnet50": 128,
+    "vgg16": 48,
+    "mobilenetv2_100.ra_in1k": 48,
+    "regnety_002.pycls_in1k": 48,
+    "resnet34.tv_in1k": 32,
 }
-#: And the paper's grid, as its authors ran it: on so many views of this side, with these weights.
+#: Long runs, and the paper's grid as its authors ran it, with each one's `Family.weight`.
+LONG, LONG_VICTIMS = Focus(("momentum",), (200, 50, 100)), {"resnet18": 96}
+LONG_WEIGHTS = {"momentum": 2}
 GRID_VIEWS, GRID_SIDE, GRID_WEIGHTS = 64, 128, {"fgsm": 3, "pgd": 7}
 EXAMPLES = {
     "examples": 160_000,
-    "fresh_examples": 120_000,
+    "fresh_examples": 124_000,
     "thumbnails": 36_000,
-    "squares": 144_000,
+    "squares": 156_000,
 }
-EPOCHS = 10
-#: Honest images with the texture of a diffusion model's, and their side.
-GENERATED, GENERATED_SIDE = 80, 96
+EPOCHS = 8
+#: Honest images with the texture of a diffusion model's: their side -> how many.
+GENERATED = {96: 80, 144: 48}
 
 
 def retrain(source: Sequence[Photo], scale: float = 1, leave_out: Sequence[str] = ()) -> Scanner:
@@ -64,41 +65,36 @@ def retrain(source: Sequence[Photo], scale: float = 1, leave_out: Sequence[str] 
     `leave_out` withholds families and victims, to measure what becomes of an unfamiliar one.
     """
     split = photos.split(source)
-    counts = {name: round(scale * count) for name, count in (VICTIMS | STRANGERS).items()}
+    counts = _scaled(scale, VICTIMS | STRANGERS)
     learned, tried = (_without(leave_out, each) for each in training.sample_attacks(split, counts))
     sources = honest_sources(split)
     named = [victim for victim in VICTIMS if victim not in leave_out]
     further = [_without(leave_out, each) for each in further_attacks(split.train, scale)]
     detector = Wide(epochs=EPOCHS, victims=named)
-    detector.set_params(**{name: round(scale * count) for name, count in EXAMPLES.items()})
+    detector.set_params(**_scaled(scale, EXAMPLES))
     training.learn(detector, learned, hosts=[each.train for each in sources], further=further)
     return training.calibrated(detector, tried, [each.validation for each in sources])
 
 
 def further_attacks(source: Sequence[Photo], scale: float = 1) -> list[Corpus]:
-    focused = [
-        sample(source, {name: round(scale * count) for name, count in counts.items()}, focus=focus)
-        for focus, counts in FOCUSED.items()
-    ]
+    large, long = (
+        sample(source, _scaled(scale, counts), focus=focus)
+        for focus, counts in ((LARGE, LARGE_VICTIMS), (LONG, LONG_VICTIMS))
+    )
     views = photos.tiles(source, GRID_SIDE, math.ceil(scale * GRID_VIEWS))
     attacks = protocols.grid("released", trained_only=True)
     grid = generate(every_attack(views, protocols.VICTIMS, attacks))
-    weighed = [
-        replace(x, attack=x.attack | {"family": f"paper_{family}", "weight": GRID_WEIGHTS[family]})
-        for x in grid.records
-        if x.attack and (family := x.attack["family"])
-    ]
-    return [*focused, Corpus(grid.manifest, weighed)]
+    return [large, _apart(long, "long", LONG_WEIGHTS), _apart(grid, "paper", GRID_WEIGHTS)]
 
 
 def honest_sources(split: photos.Split) -> list[photos.Split]:
     others = [*(debian.images(*package) for package in debian.TRAINING.items()), photos.samples()]
-    drawn = photos.Split(
-        generated(split.train[:GENERATED], GENERATED_SIDE),
-        generated(split.validation[: GENERATED // 8], GENERATED_SIDE),
-        [],
-    )
-    return [split, *map(training.held_back, others), drawn]
+    drawn, train, validation = [], iter(split.train), iter(split.validation)
+    for side, count in GENERATED.items():
+        learned = generated([*islice(train, count)], side)
+        tried = generated([*islice(validation, count // 8)], side)
+        drawn.append(photos.Split(learned, tried, []))
+    return [split, *map(training.held_back, others), *drawn]
 
 
 @worker.reusing_memory()
@@ -122,3 +118,17 @@ def generated(source: Sequence[Photo], side: int) -> list[Photo]:
 def _without(names: Sequence[str], corpus: Corpus) -> Corpus:
     kept = [not {x.family, x.victim} & set(names) for x in corpus.column("meaning")]
     return Corpus.join([corpus.where(np.array(kept))])
+
+
+def _scaled(scale: float, counts: Mapping[str, int]) -> dict[str, int]:
+    return {name: round(scale * count) for name, count in counts.items()}
+
+
+def _apart(corpus: Corpus, name: str, weights: Mapping[str, float]) -> Corpus:
+    """Its attacks as families of their own, which are drawn with these weights."""
+    records = [
+        replace(x, attack=x.attack | {"family": f"{name}_{family}", "weight": weights[family]})
+        for x in corpus.records
+        if x.attack and (family := x.attack["family"])
+    ]
+    return Corpus(corpus.manifest, records)

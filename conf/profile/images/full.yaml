@@ -27,13 +27,14 @@ comparison:
   minimal: {deepfool: 36, cw: 28}
 success_views: {released: 20, described: 4}
 other_sources: [bsds, kodak]
-# Each takes about 20 minutes of one core with AVX2.
+# Each takes 10 to 20 minutes of one core with AVX2.
 detectors:
-  direct: &on_pixels
+  direct:
+    {backbone: small, examples: 24000, crop: 64, epochs: 20, batch_size: 48, learning_rate: 0.005}
+  laplacian:
     {backbone: resnet18, examples: 2700, crop: 64, epochs: 20, batch_size: 24, learning_rate: 0.001}
-  laplacian: *on_pixels
   cooccurrence:
-    {backbone: small, examples: 3600, crop: 256, epochs: 20, batch_size: 24, learning_rate: 0.003}
+    {backbone: small, examples: 2700, crop: 256, epochs: 20, batch_size: 24, learning_rate: 0.003}
 scan:
   attacks:
     - {victim: resnet50, count: 88}

@@ -36,7 +36,8 @@ class Perturbation:
     clean: np.ndarray
     #: By how much the victim's resize shrank it.
     shrunk_by: float = 1
-    #: Whether it aims at fooling its victim, which the paper's released attacks do not.
+    #: Whether it aims at fooling its victim, and is more than its random start. The paper's
+    #: released attacks are neither.
     earnest: bool = True
     #: Equal for attacks that differ only in their photo and their size; None for an odd one out.
     recipe: str | None = None
@@ -76,7 +77,7 @@ class Donors:
                 corpus.change(row),
                 corpus.original(row),
                 attack.get("shrunk_by", 1),
-                attack.get("goal") != "away",
+                _is_earnest(record),
                 _recipe(record),
             )
             for row, record, attack in zip(rows, records, settings, strict=True)
@@ -189,6 +190,13 @@ def _stuck_on(rng: Generator, host: np.ndarray, item: Perturbation) -> np.ndarra
     picture = to_picture(host)
     picture.paste(patch, (left, top), patch)
     return to_values(picture)
+
+
+def _is_earnest(record: Record) -> bool:
+    meaning, attack = record.meaning, record.attack or {}
+    reach = (meaning.steps or math.inf) * (meaning.step_size or math.inf)
+    mostly_noise = attack.get("random_start") and reach <= 1.01 * (meaning.epsilon or 0)
+    return attack.get("goal") != "away" and not mostly_noise
 
 
 def _recipe(record: Record) -> str | None:

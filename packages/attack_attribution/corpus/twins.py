@@ -1,7 +1,8 @@
 """Clean crops beside their attacked twins, so that a network can learn only what differs."""
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import cycle
 
 import numpy as np
@@ -14,6 +15,8 @@ from forensic_core.errors import UserError
 
 #: Each clean crop is followed by so many attacked ones.
 TWINS = 2
+#: So many photos, and so many changes, stay decoded.
+_KEPT = 1024
 
 
 def draw(
@@ -29,22 +32,29 @@ def draw(
             "Give more photos, or a smaller crop."
         )
     donors = cycle((label, np.flatnonzero(labels == label)) for label in rng.permutation(classes))
+    pixels = functools.lru_cache(_KEPT)(corpus.__getitem__)
+
+    @functools.lru_cache(_KEPT)
+    def change(row: int) -> np.ndarray:
+        return corpus[row].astype(np.int16) - corpus.original(row)
+
     while True:
-        photo = varied(rng, corpus[rng.choice(hosts)])
+        photo = varied(rng, pixels(rng.choice(hosts)))
         host = photo[somewhere(rng, photo.shape, (side, side))].copy()
         yield host, CLEAN
         for _ in range(TWINS):
             label, rows = next(donors)
-            yield added(host, _change(rng, corpus, rows, side, sizes[rows].min())), label
+            yield added(host, _laid(rng, change, rows, side, sizes[rows].min())), label
 
 
-def _change(rng: Generator, corpus: Corpus, rows: np.ndarray, side: int, size: int) -> np.ndarray:
+def _laid(
+    rng: Generator, change: Callable[[int], np.ndarray], rows: np.ndarray, side: int, size: int
+) -> np.ndarray:
     """A square of what these attacks added. One over their `size` is laid from several."""
     piece = min(side, size)
 
     def cut(row: int) -> np.ndarray:
-        change = corpus[row].astype(np.int16) - corpus.original(row)
-        return change[somewhere(rng, change.shape, (piece, piece))]
+        return change(row)[somewhere(rng, change(row).shape, (piece, piece))]
 
     chosen = rng.choice(rows, (math.ceil(side / piece),) * 2)
     return np.vstack([np.hstack([*map(cut, line)]) for line in chosen])[:side, :side]

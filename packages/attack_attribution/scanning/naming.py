@@ -18,6 +18,9 @@ NAMED = ("family", "victim")
 WRONG_NAMES = 0.04
 #: No name is given below the first of these confidences; the last is never reached.
 CONFIDENCES = np.r_[np.arange(0.5, 1, 0.02), 0.99, 0.999, 2]
+#: A long run with momentum ends up much like one step, so that is claimed only this surely.
+ONE_STEP = 0.9
+_NO_STEPS = {"step_size": None, "steps": None}
 
 
 @dataclass(kw_only=True)
@@ -59,9 +62,10 @@ class Naming(Method):
             for name in estimates.SCALES
         }
         if family == "fgsm":
-            found |= {"step_size": found["epsilon"], "steps": (1, (1, 1))}
+            sure = shares["family"].max() >= ONE_STEP
+            found |= {"step_size": found["epsilon"], "steps": (1, (1, 1))} if sure else _NO_STEPS
         elif family not in answers["stepped"] or family == UNKNOWN:
-            found |= {"step_size": None, "steps": None}
+            found |= _NO_STEPS
         if family not in answers["bounded"] and family != UNKNOWN:
             found["epsilon"] = None
         values = {name: item and item[0] for name, item in found.items()}

@@ -85,9 +85,11 @@ class Sighting:
         return {k: self._all_over(k) for k in self.readings if k != 1}
 
     def _all_over(self, reduction: int) -> float:
-        if reduction in self.overall:
-            return float(np.diff(self.overall[reduction]["attacked"])[0])
-        return float(_covered(self.odds(reduction), reduction).mean())
+        """The places' joint answer is the keener, and their mean is misled less often."""
+        apart = float(_covered(self.odds(reduction), reduction).mean())
+        if reduction not in self.overall:
+            return apart
+        return (apart + float(np.diff(self.overall[reduction]["attacked"])[0])) / 2
 
 
 def look(detector: Detector, gauge: Detector, images: Sequence[np.ndarray]) -> list[Sighting]:
