@@ -227,27 +227,17 @@ def _confusion(results: Results, model: str, number: str) -> Table:
 
 
 def _scale(runs: Sequence[Record]) -> list[str]:
-    """What the finished runs were trained and tested on."""
-    shared = [
+    """What the last finished run was trained and tested on. All have the same attacks."""
+    finished = [run.config["task"] | run.metrics for run in runs if run.finished]
+    note = (
         "Scale: {train_views:g} images a class of {train_size} px from {train_photos:g} photos, "
-        "for training and validation; {attacked_test_views:g} test images of {test_size} px for "
-        "each setting, from {attacked_test_photos:g} other photos in all; {clean_flagged_n:g} clean test "
-        "images. The paper trains at 256 px, on a set whose size it does not state.".format(
-            **run.config["task"] | run.metrics
-        )
-        for run in runs
-        if run.finished
-    ]
-    moving = {
-        MODELS[run.config["model"]["name"]]: count
-        for run in runs
-        if (count := run.metrics.get("clean_train_photos", 0)) > run.metrics.get("train_photos", 0)
-    }
-    moved = (
-        f"Perturbations were also moved onto clean views of all {max(moving.values(), default=0):g} "
-        f"training photos, for these detectors: {', '.join(moving)}."
+        "for training and validation. A detector that moves perturbations has clean views of "
+        "{clean_train_photos:g} photos to put them on. The test has {attacked_test_views:g} images "
+        "of {test_size} px for each setting, from {attacked_test_photos:g} other photos in all, "
+        "and {clean_flagged_n:g} clean ones. The paper trains at 256 px, on a set whose size it "
+        "does not state."
     )
-    return shared[:1] + [moved] * bool(moving)
+    return [note.format(**values) for values in finished[-1:]]
 
 
 SECTIONS = [

@@ -18,8 +18,8 @@ NAMED = ("family", "victim")
 WRONG_NAMES = 0.04
 #: No name is given below the first of these confidences; the last is never reached.
 CONFIDENCES = np.r_[np.arange(0.5, 1, 0.02), 0.99, 0.999, 2]
-#: A long run with momentum ends up much like one step, so that is claimed only this surely.
-ONE_STEP = 0.9
+#: A long run with momentum ends up much like one step. As for any 90 % interval, 5 % may lie above.
+ONE_STEP = 0.95
 _NO_STEPS = {"step_size": None, "steps": None}
 
 

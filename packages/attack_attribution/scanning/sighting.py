@@ -23,6 +23,9 @@ MEASURES = ("whole", "region", "tile", "reduced", "patch")
 WHOLE, REGION, TILE, REDUCED, PATCHED = range(len(MEASURES))
 #: Evidence that there was no way to gather.
 NONE = -1e3
+#: How much a family counts as evidence against a whole image, where that is not fully. The faint
+#: colour that a generator leaves looks like a weak L2 attack.
+WEIGHTS = {"l2": 0.1}
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,8 @@ class Sighting:
     #: By how much the image was reduced -> the detector's reading of that.
     readings: dict[int, Reading]
     conditions: Conditions
-    #: Which of the detector's families is `PATCH`, if any.
-    patch: int | None = None
+    #: The detector's answers to `family`.
+    families: Sequence[str] = ()
     #: By reduction, what the detector made of its places together, where it can do that.
     overall: Mapping[int, Reading] = field(default_factory=dict)
 
@@ -64,9 +67,11 @@ class Sighting:
         odds = self.odds(self.reduction_for(measure))
         if measure != PATCHED:
             return odds
-        if self.patch is None:
+        if PATCH not in self.families:
             return np.full_like(odds, NONE)
-        return odds + log_softmax(self.readings[1]["family"], axis=-1)[..., self.patch]
+        return (
+            odds + log_softmax(self.readings[1]["family"], axis=-1)[..., self.families.index(PATCH)]
+        )
 
     def reduction_for(self, measure: int) -> int:
         """The scale at which a measure found its evidence."""
@@ -89,7 +94,12 @@ class Sighting:
         apart = float(_covered(self.odds(reduction), reduction).mean())
         if reduction not in self.overall:
             return apart
-        return (apart + float(np.diff(self.overall[reduction]["attacked"])[0])) / 2
+        logits = self.overall[reduction]
+        joint = np.diff(logits["attacked"])[0]
+        if reduction == 1:
+            weights = [WEIGHTS.get(family, 1) for family in self.families]
+            joint += math.log(softmax(logits["family"]) @ weights)
+        return float(apart + joint) / 2
 
 
 def look(detector: Detector, gauge: Detector, images: Sequence[np.ndarray]) -> list[Sighting]:
@@ -103,21 +113,17 @@ def look(detector: Detector, gauge: Detector, images: Sequence[np.ndarray]) -> l
     readings = [dict(zip(ks, islice(found, len(ks)), strict=True)) for ks in scales]
     gauged = [each[1] for each in readings] if gauge is detector else gauge.read(images)
     losses = (softmax(x["loss"].mean(axis=(0, 1))) @ gauge.answers["loss"] for x in gauged)
-    families = list(detector.answers["family"])
-    patch = families.index(PATCH) if PATCH in families else None
     conditions = map(Conditions.of, images, losses)
-    return [_sighting(detector, *each, patch) for each in zip(readings, conditions, strict=True)]
+    return [_sighting(detector, *each) for each in zip(readings, conditions, strict=True)]
 
 
-def _sighting(
-    detector: Detector, readings: dict[int, Reading], conditions: Conditions, patch: int | None
-) -> Sighting:
+def _sighting(detector: Detector, readings: dict[int, Reading], conditions: Conditions) -> Sighting:
     overall = {}
     for k, reading in readings.items():
         if together := detector.overall({q: _covered(x, k) for q, x in reading.items()}):
             overall[k] = together
         reading.pop(HIDDEN, None)  # large, and of no more use
-    return Sighting(readings, conditions, patch, overall)
+    return Sighting(readings, conditions, list(detector.answers["family"]), overall)
 
 
 def _covered(places: np.ndarray, reduction: int) -> np.ndarray:
