@@ -43,7 +43,7 @@ class Attribution(GridTask):
     train_size: int = photos.PAPER_SIZE
     #: Clean test images, which cost nothing to make. None: one of each test photo.
     clean_views: PositiveInt | None = None
-    #: Whether each setting attacks the next of those views, where else all attack the first ones.
+    #: Whether each setting attacks the next of those views. Otherwise, all attack the first ones.
     rotate_views: bool = False
     #: Data sets of clean photos from elsewhere, for the control.
     other_sources: list[str] = field(default_factory=list)
@@ -101,7 +101,8 @@ class Attribution(GridTask):
         clean = self.views(split.test, self.test_size, self.clean_views)
         # Spare views must give tiles of the same size, or the size would tell them from attacks.
         size = photos.PAPER_SIZE if self.train_size >= TILE else self.train_size
-        spare = photos.tiles(split.train, size) if every_photo else []
+        hosts = list(dict.fromkeys([*split.train, *(view.photo for view in learned)]))
+        spare = photos.tiles(hosts, size) if every_photo else []
         jobs = [*self.jobs(learned, trained_only=True), *map(corpus.Job, spare)]
         train = corpus.generate(list(dict.fromkeys(jobs)))
         tested = (

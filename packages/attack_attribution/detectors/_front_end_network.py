@@ -67,6 +67,8 @@ class FrontEndNetwork(Detector):
         self.tile_ = (self.crop or smallest) if corpus else min(self.crop or smallest, smallest)
         self.channels_ = len(self.front_end(inputs[0]))
         held_out = self._held_out(inputs)
+        if corpus and not corpus.column("linf")[held_out].any():
+            held_out[:] = False  # clean photos alone make no twins
 
         def as_they_are(rows: np.ndarray, rng: np.random.Generator) -> Iterator[training.Batch]:
             with ThreadPoolExecutor() as threads:  # one thread would leave a GPU waiting

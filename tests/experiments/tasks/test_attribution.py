@@ -48,6 +48,18 @@ def test_our_detector_also_learns_from_spare_photos_but_no_test_photo(run, tmp_p
     assert (outcome.metrics["train_photos"], outcome.metrics["clean_train_photos"]) == (2, 5)
 
 
+@pytest.mark.parametrize("attacked", [1, 6])
+def test_twins_need_few_photos_and_settings_rotate_over_the_test_photos(run, attacked):
+    outcome = run(
+        *("+exp=pgd_attrib", "model=direct", "model.epochs=1", "model.examples=8"),
+        *("model.crop=112", "task.train_size=96", f"task.train_views={attacked}"),
+        "task.attacks=[{family:fgsm,step_size:1},{family:fgsm,step_size:3}]",
+        *("task.rotate_views=true", "task.clean_views=4"),
+    )
+    counts = (outcome.metrics[f"attacked_test_{what}"] for what in ("views", "photos"))
+    assert tuple(counts) == (2, 4)
+
+
 def test_success_is_reported_for_each_setting(run):
     outcome = run("+exp=pgd_success", "task.protocol=described")
     assert outcome.metrics["fooled_n"] == 16
