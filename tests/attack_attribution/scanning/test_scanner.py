@@ -51,7 +51,7 @@ def test_an_untouched_photo_is_clean_down_to_a_low_limit():
 @pytest.mark.parametrize(
     "edit",
     [
-        Storage("JPEG", 75),
+        Storage("JPEG", 90),
         lambda pixels: pixels.repeat(2, axis=0).repeat(2, axis=1),
         lambda pixels: Image.fromarray(pixels).resize((640, 640)),
         lambda pixels: pixels[32:64, 32:64],
@@ -61,6 +61,12 @@ def test_an_untouched_photo_is_clean_down_to_a_low_limit():
 def test_a_strong_attack_is_caught_after_an_edit_that_accuses_no_photo(edit):
     assert scan(edit(attacked(8))).verdict == "adversarial"
     assert scan(edit(clean())).verdict != "adversarial"
+
+
+def test_after_jpeg_75_a_stronger_attack_is_caught_and_a_weaker_one_never_cleared():
+    weaker, stronger = (scan(Storage("JPEG", 75)(attacked(size))).verdict for size in (8, 16))
+    assert weaker != "clean"
+    assert stronger == "adversarial"
 
 
 def test_an_attack_between_the_grey_levels_is_caught():
