@@ -40,7 +40,7 @@ def draw(
 
     while True:
         photo = varied(rng, pixels(rng.choice(hosts)))
-        host = photo[somewhere(rng, photo.shape, (side, side))].copy()
+        host = photo[somewhere(rng, photo.shape, (side, side))]
         yield host, CLEAN
         for _ in range(TWINS):
             label, rows = next(donors)

@@ -132,7 +132,8 @@ class FrontEndNetwork(Detector):
         planes = list(mapper(self.front_end, crops))
         batch = torch.empty((len(planes), *planes[0].shape), memory_format=torch.channels_last)
         for scaled, plane in zip(batch, planes, strict=True):
-            scaled.copy_(torch.tensor(plane)).div_(max(int(np.abs(plane).max()), 1))
+            values = plane.astype(np.float32)  # a copy, since torch takes no mirrored view
+            scaled.copy_(torch.from_numpy(values)).div_(max(int(np.abs(plane).max()), 1))
         return batch
 
     def _in_batches(self, items: np.ndarray | list[np.ndarray]) -> Iterator[Sequence]:

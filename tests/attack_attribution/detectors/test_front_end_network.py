@@ -36,6 +36,12 @@ def test_it_learns_from_crops_and_scores_larger_images_as_tiles():
     np.testing.assert_allclose(whole[0], parts.mean(axis=0), atol=1e-5)
 
 
+def test_a_mirrored_view_scores_as_its_copy():
+    detector = small("direct", epochs=1).fit(*examples(range(4)))
+    view = smooth_pixels(9, 32)[:, ::-1]
+    np.testing.assert_array_equal(detector.embed([view]), detector.embed([view.copy()]))
+
+
 def test_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypatch):
     views = photos.tiles(write_photos(tmp_path / "photos", 4), 32, 8)
     jobs = corpus.every_attack(views, [VICTIM], protocols.grid("released")[2:3])
