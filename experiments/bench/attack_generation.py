@@ -15,7 +15,6 @@ from attack_attribution.images.photos import View
 from attack_attribution.victims import pretrained
 from experiments.bench import Comparison, cpu_seconds
 
-VICTIMS = ("resnet50", "vgg16")
 PHOTOS = 2
 _GRID = protocols.grid("released")
 #: Parts of the grid, and how often each counts. The nine PGD settings take 12 steps on average,
@@ -32,7 +31,7 @@ def run() -> list[Comparison]:
     wrong = torch.arange(PHOTOS, device=images.device)
     stock = frozen = 0.0
     agreements = []
-    for name in VICTIMS:
+    for name in protocols.VICTIMS:
         network = pretrained.normalised(name, pretrained.load(name)).to(images.device)
         # Comparing gradients also warms both networks up.
         theirs = victims.loss_gradient(network, images.contiguous(), wrong).sign()
@@ -40,7 +39,8 @@ def run() -> list[Comparison]:
         agreements.append(f"{name} {100 * same.float().mean():.3f} %")
         stock += _foolbox_seconds(network, images.contiguous(), wrong)
         frozen += _foolbox_seconds(network.requires_grad_(False), images.contiguous(), wrong)
-    ours = sum(_our_seconds(name, views) for name in VICTIMS)  # last: it retunes the allocator
+    # Ours comes last, since it retunes the allocator.
+    ours = sum(_our_seconds(name, views) for name in protocols.VICTIMS)
 
     job = "the released grid on one 256 px photo, both victims"
     note = (

@@ -28,7 +28,7 @@ class GridTask(Task):
 
     protocol: Literal["released", "described"] = "released"
     victims: Annotated[list[str], Field(min_length=1)] = field(
-        default_factory=lambda: ["resnet50", "vgg16"]
+        default_factory=lambda: [*protocols.VICTIMS]
     )
     #: Rows as in `protocols.TABLE_1`, which is the default.
     attacks: Annotated[list[dict[str, Any]], Field(min_length=1)] | None = None
