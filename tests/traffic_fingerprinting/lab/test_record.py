@@ -58,8 +58,8 @@ def test_a_killed_recording_leaves_nothing_running_resumes_and_is_identified(lab
     try:
         wait_for(lambda: recorder.poll() is not None or any(output.glob("*/*/*.pcap")))
         inside = recorder.children(recursive=True)
-        nginx = next(process for process in inside if process.name() == "nginx")
-        for process in (nginx, *(p for p in inside if p.name() == "ss-local")):
+        named = {name_of(process): process for process in inside}
+        for process in (named["nginx"], named["ss-local"]):
             routes = Path(f"/proc/{process.pid}/net/route").read_text().splitlines()[1:]
             assert [route.split()[2:4] for route in routes] == [["00000000", "0001"]] * 3
             assert all(route.startswith(("near", "far")) for route in routes)
@@ -78,6 +78,14 @@ def test_a_killed_recording_leaves_nothing_running_resumes_and_is_identified(lab
         model = train(output / tunnel, tmp_path / "model", "total_bytes")
         rows = identify(model, [unseen], fpr=1, whole=True)  # such a rate names any part
         assert [row["label"] for row in rows] == ["heavy.html"]
+
+
+def name_of(process):
+    """None for one that has ended, as a browser's do between any two looks."""
+    try:
+        return process.name()
+    except psutil.NoSuchProcess:
+        return None
 
 
 def is_alive(process):
