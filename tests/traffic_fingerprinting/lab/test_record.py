@@ -58,8 +58,8 @@ def test_a_killed_recording_leaves_nothing_running_resumes_and_is_identified(lab
     try:
         wait_for(lambda: recorder.poll() is not None or any(output.glob("*/*/*.pcap")))
         inside = recorder.children(recursive=True)
-        named = {name_of(process): process for process in inside}
-        for process in (named["nginx"], named["ss-local"]):
+        nginx = next(process for process in inside if name_of(process) == "nginx")
+        for process in (nginx, *(p for p in inside if name_of(p) == "ss-local")):
             routes = Path(f"/proc/{process.pid}/net/route").read_text().splitlines()[1:]
             assert [route.split()[2:4] for route in routes] == [["00000000", "0001"]] * 3
             assert all(route.startswith(("near", "far")) for route in routes)
