@@ -23,22 +23,22 @@ from forensic_core.files import atomic
 #: Attacks on each victim that it names, and on each that teaches it to say `unknown`.
 VICTIMS = {"resnet50": 640, "vgg16": 368, "vit": 96, autoencoder.NAME: 32}
 STRANGERS = {
-    "resnet18": 176,
+    "resnet18": 256,
     "resnet34.tv_in1k": 80,
     "resnet50.a1_in1k": 64,
     "mobilenetv2_100.ra_in1k": 80,
     "mobilenetv3_small_100.lamb_in1k": 64,
     "regnety_002.pycls_in1k": 80,
     "convnext_atto.d2_in1k": 64,
-    "inception_v3.tv_in1k": 96,
-    "deit_tiny_patch16_224.fb_in1k": 32,
+    "inception_v3.tv_in1k": 128,
+    "deit_tiny_patch16_224.fb_in1k": 48,
 }
-#: Further attacks, for the squares of tiles. The commonest families, on views so large that a
-#: square holds no piece twice:
-LARGE = Focus(("pgd", "momentum", "l2"), (10, 5, 20, 10, 8), 144)
+#: Further attacks. The commonest families, on views so large that a square of tiles holds no
+#: piece twice:
+LARGE = Focus(("fgsm", "pgd", "momentum", "l2"), (10, 5, 20, 10, 8), 144)
 LARGE_VICTIMS = {
-    "resnet18": 80,
-    "resnet50": 128,
+    "resnet18": 112,
+    "resnet50": 160,
     "vgg16": 48,
     "mobilenetv2_100.ra_in1k": 48,
     "regnety_002.pycls_in1k": 48,
@@ -49,14 +49,15 @@ LONG, LONG_VICTIMS = Focus(("momentum",), (200, 50, 100)), {"resnet18": 96}
 LONG_WEIGHTS = {"momentum": 2}
 GRID_VIEWS, GRID_SIDE, GRID_WEIGHTS = 64, 128, {"fgsm": 3, "pgd": 7}
 EXAMPLES = {
-    "examples": 160_000,
-    "fresh_examples": 124_000,
-    "thumbnails": 36_000,
-    "squares": 156_000,
+    "examples": 20_000,
+    "convolution_examples": 420_000,
+    "fresh_examples": 380_000,
+    "thumbnails": 66_000,
+    "squares": 234_000,
 }
-EPOCHS = 8
+EPOCHS, CONVOLUTION_EPOCHS = 8, 5
 #: Honest images with the texture of a diffusion model's: their side -> how many.
-GENERATED = {96: 80, 144: 48}
+GENERATED = {96: 96, 144: 48}
 
 
 def retrain(source: Sequence[Photo], scale: float = 1, leave_out: Sequence[str] = ()) -> Scanner:
@@ -70,9 +71,10 @@ def retrain(source: Sequence[Photo], scale: float = 1, leave_out: Sequence[str] 
     sources = honest_sources(split)
     named = [victim for victim in VICTIMS if victim not in leave_out]
     further = [_without(leave_out, each) for each in further_attacks(split.train, scale)]
-    detector = Wide(epochs=EPOCHS, victims=named)
+    detector = Wide(epochs=EPOCHS, convolution_epochs=CONVOLUTION_EPOCHS, victims=named)
     detector.set_params(**_scaled(scale, EXAMPLES))
-    training.learn(detector, learned, hosts=[each.train for each in sources], further=further)
+    with worker.reusing_memory():
+        training.learn(detector, learned, hosts=[each.train for each in sources], further=further)
     return training.calibrated(detector, tried, [each.validation for each in sources])
 
 

@@ -92,6 +92,7 @@ def sample_attacks(
 
 def calibrated(detector: Wide, corpus: Corpus, sources: Sequence[Sequence[Photo]]) -> Scanner:
     """The detector as a scanner, measured on attacks and photos that it did not learn from."""
-    count = int(np.clip(TRIALS * detector.examples, FEWEST_TRIALS, MOST_TRIALS))
+    examples = detector.examples + detector.fresh_examples
+    count = int(np.clip(TRIALS * examples, FEWEST_TRIALS, MOST_TRIALS))
     done = trials.run(detector, detector, corpus, sources, count)
     return Scanner(detector=detector, calibration=Calibration.measure(done, detector.answers))

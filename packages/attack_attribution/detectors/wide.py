@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -22,12 +22,12 @@ from attack_attribution.detector import (
     meanings_of,
     targets,
 )
-from attack_attribution.detectors._fingerprint import lessons, squares, tiles
+from attack_attribution.detectors._fingerprint import lessons, tiles
 from attack_attribution.detectors._fingerprint.convolution import Convolution
+from attack_attribution.detectors._fingerprint.described import Described
 from attack_attribution.detectors._fingerprint.features import by_shape, describe
-from attack_attribution.detectors._fingerprint.lessons import Lessons
+from attack_attribution.detectors._fingerprint.lessons import Course, Lessons
 from attack_attribution.detectors._fingerprint.network import Network
-from attack_attribution.detectors._fingerprint.squares import Squares
 from attack_attribution.estimates import SCALES, shared_between
 from attack_attribution.images.photos import Photo
 from attack_attribution.images.storage import MOST_LOSS
@@ -51,6 +51,7 @@ class Wide(Detector):
 
     Settings:
         examples: Tiles to train on.
+        convolution_examples: Further tiles, for the convolutional network alone.
         fresh_examples: Further tiles, for the network that answers alone. It needs some that the
             convolutional network has not seen, or it trusts that one too much.
         thumbnails: Yet more for it, each most of a photo shrunk to a tile or less.
@@ -62,7 +63,10 @@ class Wide(Detector):
         victims: The victims to name; None for all. The others teach it to say `unknown`.
     """
 
+    version: ClassVar[int] = 2
+
     examples: int = 20_000
+    convolution_examples: int = 0
     fresh_examples: int = 0
     thumbnails: int = 0
     squares: int = 0
@@ -96,52 +100,43 @@ class Wide(Detector):
         """Learn from a corpus, or from plain images.
 
         `hosts` are sources of honest photos to receive the perturbations, the first of them the
-        most; by default, the corpus's clean images. `further` holds more perturbations for the
-        squares, and `as_they_are` more labelled images. A `teacher` lends its convolutional
-        network, and the other starts from the teacher's.
+        most; by default, the corpus's clean images. `further` holds more perturbations,
+        and `as_they_are` more labelled images. A `teacher` lends its convolutional network, and
+        the other starts from the teacher's.
         """
         self.classes_ = np.unique(as_labels(labels))
         corpus = inputs if isinstance(inputs, Corpus) else None
         if corpus is None:
             as_they_are = inputs, [str(label) for label in labels]
         sources = hosts or ([corpus.clean_photos()] if corpus else [])
+        donors = corpus and Corpus.join([corpus, *further]).without_failures()
 
-        def files(count: int, seed: int, thumbnails: bool = False) -> list[Path]:
-            if corpus is None:
+        def made(course: Course, count: int, turn: int = 0) -> list[Path]:
+            if not (donors and count):
                 return []
             chosen = scenes.spread(sources, count)
-            return lessons.transplanted(corpus, chosen, self.tile, seed, thumbnails)
+            return lessons.transplanted(donors, chosen, self.tile, course, self.seed + turn)
 
-        first_files = files(self.examples, self.seed)
-        count = self.examples // (4 if corpus else 1)
-        crops = (
-            [lessons.cropped(*as_they_are, count, self.tile, self.seed)]
-            if len(as_they_are[0])
-            else []
+        count, (images, names) = self.examples // (4 if corpus else 1), as_they_are
+        crops = [lessons.cropped(images, names, count, self.tile, self.seed)] if len(images) else []
+        shared: list[Path | Lessons] = [*crops, *made(lessons.TILES, self.examples)]
+        meanings = meanings_of(np.concatenate([lessons.read(each).labels for each in shared]))
+        self.answers_ = {**answers_for(meanings, self.victims), "loss": np.arange(MOST_LOSS + 1.0)}
+        practice = (
+            made(x, round(share * self.convolution_examples)) for x, share in lessons.PRACTICE
         )
-        material = Lessons.join([*crops, *map(lessons.read, first_files)])
-        answers = answers_for(meanings_of(material.labels), self.victims)
-        self.answers_ = {**answers, "loss": np.arange(MOST_LOSS + 1.0)}
         self.convolution_: Convolution | None = (
             teacher and teacher.convolution_
-        ) or self._convolution(material, first_files)
+        ) or self._convolution([*shared, *chain(*practice)])
 
-        fresh = files(self.fresh_examples, self.seed + 1) + files(self.thumbnails, self.seed, True)
-        parts = progress.track(
-            chain([material], map(lessons.read, fresh)), "Describing", len(fresh) + 1
+        fresh = made(lessons.TILES, self.fresh_examples, 1)
+        fresh += made(lessons.THUMBNAILS, self.thumbnails)
+        squares: list[Path | Lessons] = [*crops, *made(lessons.SQUARES, self.squares)]
+        self.network_ = self._network(
+            Described.of([*shared, *fresh], self.convolution_, 1),
+            Described.of(squares, self.convolution_, lessons.SQUARE) if self.squares else None,
+            teacher,
         )
-        singles = Squares.join([Squares.of(part, self.convolution_) for part in parts])
-        del material
-        fours = [
-            Squares.of(part, self.convolution_, squares.TILES) for part in crops if self.squares
-        ]
-        if corpus and self.squares:
-            donors = Corpus.join([corpus, *further]).without_failures()
-            chosen = scenes.spread(sources, self.squares)
-            fours += squares.transplanted(
-                donors, chosen, self.tile, self.convolution_, self.seed + 1
-            )
-        self.network_ = self._network(singles, Squares.join(fours) if fours else None, teacher)
         return self
 
     def read(self, images: Images) -> list[Reading]:
@@ -161,7 +156,7 @@ class Wide(Detector):
 
     def overall(self, reading: Reading) -> Reading | None:
         hidden = np.concatenate(reading[HIDDEN])
-        enough = self.network_.joint_layers_ and len(hidden) >= squares.TILES
+        enough = self.network_.joint_layers_ and len(hidden) >= lessons.SQUARE
         return self.network_.jointly(hidden) if enough else None
 
     def predict_proba(self, inputs: Images) -> np.ndarray:
@@ -183,30 +178,41 @@ class Wide(Detector):
             scores[row, attacks] += log_softmax(np.asarray(details)[attacks])
         return softmax(scores, axis=1)
 
-    def _convolution(self, material: Lessons, files: Sequence[Path]) -> Convolution:
+    def _convolution(self, sources: Sequence[Path | Lessons]) -> Convolution:
         convolution = Convolution(epochs=self.convolution_epochs, seed=self.seed)
-        names = [file.name for file in files]
-        recipe = cache.key(names, convolution.get_params(), self.victims, material.labels)
+        parts = [lessons.read(source) for source in sources]
+        labels = np.concatenate([part.labels for part in parts])
+        wanted = self._targets(labels, np.concatenate([part.losses for part in parts]))
+        wanted["family"] = _balanced(wanted["family"])
+        files = [source.name for source in sources if isinstance(source, Path)]
+        recipe = files, convolution.revision(), convolution.get_params(), self.victims, labels
         return convolution.fit(
-            material.tiles,
-            self._targets(material),
-            np.array([meaning.family != PATCH for meaning in meanings_of(material.labels)]),
-            cache.cache_dir("checkpoints") / f"{recipe}.pt" if files else None,
+            [tile for part in parts for tile in part.tiles],
+            wanted,
+            np.array([meaning.family != PATCH for meaning in meanings_of(labels)]),
+            cache.cache_dir("checkpoints") / f"{cache.key(recipe)}.pt" if files else None,
         )
 
-    def _network(self, singles: Squares, fours: Squares | None, teacher: "Wide | None") -> Network:
-        wanted, grouped = self._targets(singles, DETECTION_WEIGHT), None
-        if fours:
-            grouped = fours.features, self._targets(fours, DETECTION_WEIGHT)
+    def _network(
+        self, singles: Described, squares: Described | None, teacher: "Wide | None"
+    ) -> Network:
+        wanted, grouped = self._targets(singles.labels, singles.losses, DETECTION_WEIGHT), None
+        if squares:
+            grouped = (
+                squares.features,
+                self._targets(squares.labels, squares.losses, DETECTION_WEIGHT),
+            )
             grouped[1]["family"] = _balanced(grouped[1]["family"])
         network = Network(width=self.width, epochs=self.epochs, dropout=0.15, seed=self.seed)
         features = singles.features[:, 0].astype(np.float32)
         return network.fit(features, wanted, teacher.network_ if teacher else None, grouped)
 
-    def _targets(self, material: Lessons | Squares, detection: float = 1) -> dict[str, np.ndarray]:
-        wanted = targets(meanings_of(material.labels), self.answers_)
+    def _targets(
+        self, labels: np.ndarray, losses: np.ndarray, detection: float = 1
+    ) -> dict[str, np.ndarray]:
+        wanted = targets(meanings_of(labels), self.answers_)
         wanted["attacked"] *= detection
-        return wanted | {"loss": shared_between(self.answers_["loss"], material.losses)}
+        return wanted | {"loss": shared_between(self.answers_["loss"], losses)}
 
 
 def _balanced(shares: np.ndarray) -> np.ndarray:

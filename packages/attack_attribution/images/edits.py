@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageFilter, ImageOps
 from scipy.fft import dctn, idctn
-from scipy.ndimage import convolve, gaussian_filter
+from scipy.ndimage import convolve, gaussian_filter, uniform_filter
 
 from attack_attribution.chance import draw, log_uniform, pick
 from attack_attribution.images.storage import to_picture, to_values
@@ -141,6 +141,9 @@ def requantise(rng: Generator, values: np.ndarray) -> np.ndarray:
     if rng.random() < 0.75:
         steps = np.array([rng.uniform(0.8, 2), *rng.uniform(1, 2.6, 2)])
         planes = np.round(planes / steps) * steps
+    if rng.random() < 0.3:  # colour was kept at half the resolution
+        halved = planes[::2, ::2, 1:].repeat(2, axis=0).repeat(2, axis=1)
+        planes[..., 1:] = uniform_filter(halved, (pick(rng, [1, 2, 2, 3]),) * 2 + (1,))
     values = planes @ np.linalg.inv(_LUMA_CHROMA).T
     if rng.random() < 0.5:
         step = rng.uniform(1, 2.5)
@@ -175,7 +178,8 @@ def saturate(rng: Generator, values: np.ndarray) -> np.ndarray:
 def stretch(rng: Generator, values: np.ndarray) -> np.ndarray:
     match rng.integers(6):
         case 0:
-            return to_values(ImageOps.equalize(to_picture(values))) / 2 + values / 2
+            equalised = to_values(ImageOps.equalize(to_picture(values)))
+            return values + pick(rng, [0.25, 0.5, 1]) * (equalised - values)
         case 1:
             return 255 * (values / 255) ** log_uniform(rng, 0.4, 1.8)
         case 2:  # each channel apart, as automatic levels do

@@ -20,10 +20,12 @@ SUBSAMPLING_LOSS = 0.6
 #: The mean of JPEG's standard luminance table, which is that of quality 50.
 _STANDARD_STEP = 57.6
 _QUALITIES: dict[Sequence[int], float] = {
-    (95, 95, 90, 90, 90, 85, 80, 75, 75, 75, 75): 0.62,
-    range(60, 101): 0.3,
-    range(15, 60): 0.08,
+    (100, 98, 96, 96, 95, 95, 92, 90, 90, 90, 85, 80, 75, 75, 75, 75, 75): 0.72,
+    range(60, 101): 0.22,
+    range(15, 60): 0.06,
 }
+#: The share of JPEGs whose colour is halved, up to quality 90 and above it.
+_SUBSAMPLED, _SUBSAMPLED_WHEN_FINE = 0.85, 0.4
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,10 @@ class Storage:
 
     @classmethod
     def sample(cls, rng: Generator) -> Self:
-        format = draw(rng, {None: 0.53, "JPEG": 0.44, "WEBP": 0.03})
+        format = draw(rng, {None: 0.48, "JPEG": 0.49, "WEBP": 0.03})
         quality = pick(rng, draw(rng, _QUALITIES))
-        return cls(format, quality, format == "WEBP" or rng.random() < 0.78)
+        subsampled = rng.random() < (_SUBSAMPLED if quality <= 90 else _SUBSAMPLED_WHEN_FINE)
+        return cls(format, quality, format == "WEBP" or subsampled)
 
     @property
     def loss(self) -> float:

@@ -17,6 +17,8 @@ from attack_attribution.scanning.conditions import Conditions
 
 #: An image is also scanned so many times smaller, as long as it keeps this many pixels a side.
 REDUCTIONS, SMALLEST_REDUCED = (2, 3, 4, 6, 9, 14), 56
+#: The share of the shorter side that a victim's usual crop keeps: 224 px of 256.
+CROP = 7 / 8
 #: The measures of evidence. Each has its own threshold, since honest images vary far more in one
 #: tile than in all.
 MEASURES = ("whole", "region", "tile", "reduced", "patch")
@@ -127,8 +129,11 @@ def _sighting(detector: Detector, readings: dict[int, Reading], conditions: Cond
 
 
 def _covered(places: np.ndarray, reduction: int) -> np.ndarray:
-    """Those that an attack would cover. A victim crops what it resizes to the middle."""
-    top, left = (length // 4 * (reduction > 1) for length in places.shape[:2])
+    """Those that an attack would cover. A victim sees only the middle square of what it resizes."""
+    if reduction == 1:
+        return places
+    side = math.ceil(CROP * min(places.shape[:2]))
+    top, left = ((length - side) // 2 for length in places.shape[:2])
     return places[top : len(places) - top, left : places.shape[1] - left]
 
 

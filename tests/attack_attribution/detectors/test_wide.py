@@ -6,7 +6,7 @@ from scipy.special import softmax
 from attack_attribution.classes import AttackClass
 from attack_attribution.conformance import check_detector
 from attack_attribution.detector import answers_for, targets
-from attack_attribution.detectors._fingerprint import convolution, tiles
+from attack_attribution.detectors._fingerprint import convolution, muon, tiles
 from attack_attribution.detectors._fingerprint.network import Network
 from attack_attribution.detectors._fingerprint.trainable import Trainable
 from attack_attribution.detectors.wide import Wide
@@ -20,10 +20,23 @@ def test_numpy_runs_the_network_that_torch_trained():
         trained = Trainable(convolution.PLANES, convolution.LAYERS, 2)
     trained(planes)  # moves batch norm's statistics
     ours = convolution.Convolution()
-    ours.layers_ = trained.folded()
+    ours.layers_, ours.strides_ = trained.folded(), [stride for *_, stride in convolution.LAYERS]
     values = trained.blocks(planes).detach()
     expected = torch.cat([values.mean((2, 3)), values.amax((2, 3))], 1)
     np.testing.assert_allclose(ours.describe(pixels), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(12, 40), (40, 12)])
+def test_a_step_of_muon_keeps_the_gradients_directions_and_evens_their_sizes(shape):
+    with seeded(0):
+        weights, gradient = torch.zeros(shape, requires_grad=True), torch.randn(shape)
+    left, _, right = torch.linalg.svd(gradient, full_matrices=False)
+    weights.grad = left @ torch.logspace(0, -1.5, 12).diag() @ right
+    optimizer = muon.Muon([weights], weight_decay=0)
+    optimizer.param_groups[0]["lr"] = 1
+    optimizer.step()
+    sizes = left.T @ -weights.detach() @ right.T / (muon.SIZE * 40**0.5)
+    np.testing.assert_allclose(sizes, np.eye(12), atol=0.35)
 
 
 def test_targets_ask_only_what_an_example_can_answer():

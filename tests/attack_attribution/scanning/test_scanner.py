@@ -93,7 +93,7 @@ def test_a_pasted_attack_is_found_where_it_lies():
     canvas[35:195, 371:531] = attacked()
     found, heat = load_scanner().examine(canvas)
     assert found.verdict == "adversarial"
-    assert heat[1, 6] > 0.5 > heat[4:].max()
+    assert heat[1:3, 6:8].max() >= 0.5 > max(heat[4:].max(), heat[:, :5].max())
 
 
 @pytest.mark.parametrize(

@@ -5,27 +5,36 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from attack_attribution.detectors._fingerprint.features import CHUNK, opponent_planes
-from attack_attribution.detectors._fingerprint.kernels import box_mean
-from forensic_core.estimator import Method
+from attack_attribution.detectors._fingerprint.kernels import box_mean, tamed
+from forensic_core.estimator import Method, State
 
 #: Each layer's channels, kernel and stride. The first reads the eight planes of `front_end`.
-LAYERS = ((32, 4, 2), (48, 3, 2), (48, 3, 1), (64, 3, 2), (64, 3, 1), (64, 3, 1))
+LAYERS = ((32, 4, 2), (48, 3, 2), (48, 3, 1), (80, 3, 2), (80, 3, 1), (112, 3, 2), (112, 3, 1))
 PLANES = 8
-BATCH = 64
+BATCH = 128
+#: The share of tiles that are inverted, and that are transposed. Unlike mirroring, both keep the
+#: phase of a victim's strides. They make a perturbation harder to learn by heart.
+VARIED = 0.35
 
 
 @dataclass(kw_only=True)
 class Convolution(Method):
+    version: ClassVar[int] = 2
+
     epochs: int = 6
     learning_rate: float = 4e-3
     weight_decay: float = 0.05
     seed: int = 0
+
+    @classmethod
+    def migrate(cls, version: int, settings: State, learned: State) -> tuple[State, State]:
+        return settings, {"strides_": [2, 2, 1, 2, 1, 1], **learned}
 
     def fit(
         self,
@@ -40,6 +49,7 @@ class Convolution(Method):
         """
         import torch
 
+        from attack_attribution.detectors._fingerprint.muon import Muon
         from attack_attribution.detectors._fingerprint.trainable import Trainable, heads_loss
         from forensic_core import training
 
@@ -57,7 +67,9 @@ class Convolution(Method):
                 x for rows in alike for x in np.array_split(rows, math.ceil(len(rows) / BATCH))
             ]
             for rows in map(groups.__getitem__, rng.permutation(len(groups))):
-                planes = torch.from_numpy(front_end(np.stack([tiles[row] for row in rows])))
+                planes = torch.from_numpy(
+                    front_end(np.stack([_varied(rng, tiles[x]) for x in rows]))
+                )
                 yield planes.permute(0, 3, 1, 2), wanted[rows], attacked[rows], everywhere[rows]
 
         def loss(
@@ -73,12 +85,9 @@ class Convolution(Method):
 
         with training.seeded(self.seed):
             network = Trainable(PLANES, LAYERS, sum(sizes))
-        optimizer = torch.optim.AdamW(
-            network.parameters(), betas=(0.9, 0.98), weight_decay=self.weight_decay, fused=True
-        )
         training.train(
             network,
-            optimizer,
+            Muon(network.parameters(), self.weight_decay),
             batches=batches,
             epochs=rounds,
             loss=loss,
@@ -86,7 +95,7 @@ class Convolution(Method):
             checkpoint=checkpoint,
             seed=self.seed,
         )
-        self.layers_ = network.folded()
+        self.layers_, self.strides_ = network.folded(), [stride for *_, stride in LAYERS]
         return self
 
     def describe(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
@@ -107,14 +116,14 @@ class Convolution(Method):
 
         values = torch.from_numpy(front_end(np.stack(tiles))).permute(0, 3, 1, 2)
         with training.mixed_precision():
-            for (weight, bias), (_, _, stride) in zip(self.layers_, LAYERS, strict=True):
+            for (weight, bias), stride in zip(self.layers_, self.strides_, strict=True):
                 filters = torch.tensor(weight).permute(3, 2, 0, 1)
                 values = torch.conv2d(values, filters, torch.tensor(bias), stride, 1).relu_()
         return torch.cat([values.float().mean((2, 3)), values.float().amax((2, 3))], 1).numpy()
 
     def _describe(self, chunk: np.ndarray) -> np.ndarray:
         values = front_end(chunk)
-        for (weight, bias), (_, _, stride) in zip(self.layers_, LAYERS, strict=True):
+        for (weight, bias), stride in zip(self.layers_, self.strides_, strict=True):
             values = np.maximum(convolve(values, weight, stride) + bias, 0)
         return np.concatenate([values.mean(axis=(1, 2)), values.max(axis=(1, 2))], axis=1)
 
@@ -123,10 +132,12 @@ def front_end(tiles: np.ndarray) -> np.ndarray:
     """(n, H, W, 3) uint8 to (n, H, W, 8): fine and medium detail with edges tamed, and colour."""
     planes = opponent_planes(tiles)
     near = box_mean(planes, 1)
-    detail = np.concatenate([planes - near, 2 * (near - box_mean(near, 3))], axis=1)
-    detail /= np.sqrt(np.abs(detail) + 1)
-    colour = np.stack([planes[:, 0], np.abs(planes[:, 1]) + np.abs(planes[:, 2])], axis=1) / 100
-    return np.ascontiguousarray(np.concatenate([detail, colour], axis=1).transpose(0, 2, 3, 1))
+    return tamed(planes, near, box_mean(near, 3))
+
+
+def _varied(rng: np.random.Generator, tile: np.ndarray) -> np.ndarray:
+    tile = 255 - tile if rng.random() < VARIED else tile
+    return tile.swapaxes(0, 1) if rng.random() < VARIED else tile
 
 
 def convolve(values: np.ndarray, weight: np.ndarray, stride: int) -> np.ndarray:

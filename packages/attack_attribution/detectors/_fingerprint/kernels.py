@@ -60,6 +60,30 @@ def box_mean(planes: np.ndarray, radius: int) -> np.ndarray:
     return means * np.float32(1 / side**2)
 
 
+@njit(cache=True, fastmath=True, error_model="numpy")
+def tamed(planes: np.ndarray, near: np.ndarray, far: np.ndarray) -> np.ndarray:
+    """(n, H, W, 8) from (n, 3, H, W) planes and two blurs of them: see `convolution.front_end`."""
+    count, _, height, width = planes.shape
+    result, row = np.empty((count, height, width, 8), np.float32), np.empty((8, width), np.float32)
+    one, hundredth = np.float32(1), np.float32(0.01)
+    for i in range(count):
+        for y in range(height):
+            for c in range(3):
+                for x in range(width):
+                    fine = planes[i, c, y, x] - near[i, c, y, x]
+                    row[c, x] = fine / np.sqrt(abs(fine) + one)
+                for x in range(width):
+                    medium = (one + one) * (near[i, c, y, x] - far[i, c, y, x])
+                    row[3 + c, x] = medium / np.sqrt(abs(medium) + one)
+            for x in range(width):
+                row[6, x] = planes[i, 0, y, x] * hundredth
+                row[7, x] = (abs(planes[i, 1, y, x]) + abs(planes[i, 2, y, x])) * hundredth
+            for x in range(width):
+                for c in range(8):
+                    result[i, y, x, c] = row[c, x]
+    return result
+
+
 @njit(cache=True)
 def histograms(values: np.ndarray, groups: np.ndarray, group_count: int, bins: int) -> np.ndarray:
     """Counts of whole magnitudes, the last bin taking all above it: (n, group_count, bins).

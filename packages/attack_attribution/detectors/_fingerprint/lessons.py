@@ -1,11 +1,11 @@
-"""Training tiles with their statistics, made a few photos at a time and kept in the cache."""
+"""Training tiles, made a few photos at a time and kept in the cache."""
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -21,20 +21,36 @@ from forensic_core.fanout import fan_out
 from forensic_core.files import atomic
 
 #: Raise this when the same photos and perturbations would give other tiles or statistics.
-LESSON_VERSION = 1
+LESSON_VERSION = 2
 SHARD = 600
 #: The most tiles that are cut from an image to learn from as it is.
 MOST_CROPS = 32
-#: Of the tiles, those of smaller images, as shares of the usual side.
-SIDES = {1: 0.88, 0.75: 0.03, 0.5: 0.09}
-THUMBNAIL_SIDES = {1: 0.15, 0.75: 0.05, 0.5: 0.8}
+#: The tiles of a square, which teaches how evidence adds up over an image.
+SQUARE = 4
 
-#: A file, and the hosts of its examples.
-Shard: TypeAlias = tuple[Path, Sequence[Photo]]
+
+@dataclass(frozen=True)
+class Course:
+    """One kind of example."""
+
+    mixture: scenes.Mixture
+    #: An example's side, in tiles -> how often.
+    sides: Mapping[float, float]
+    #: Whether their statistics are wanted. The convolutional network needs none.
+    described: bool = True
+
+
+TILES = Course(scenes.BROAD, {1: 0.88, 0.75: 0.03, 0.5: 0.09})
+THUMBNAILS = Course(scenes.THUMBNAILS, {1: 0.15, 0.75: 0.05, 0.5: 0.8})
+SQUARES = Course(scenes.USUAL, {math.sqrt(SQUARE): 1})
+#: What the convolutional network alone learns from, and in what shares.
+PRACTICE = [(replace(TILES, described=False), 0.9), (replace(THUMBNAILS, described=False), 0.1)]
 
 
 @dataclass(frozen=True)
 class Lessons:
+    """Each row is a tile. Those of a square stand together."""
+
     #: (n, side, side, 3) uint8. A smaller tile lies in its corner, and `sides` has its size.
     pixels: np.ndarray
     sides: np.ndarray
@@ -45,22 +61,18 @@ class Lessons:
 
     @classmethod
     def of(
-        cls,
-        tiles: Sequence[np.ndarray],
-        labels: Sequence[str],
-        losses: Sequence[float | None],
-        side: int,
+        cls, rows: Sequence[tuple[np.ndarray, str, float | None]], side: int, described: bool = True
     ) -> Self:
-        sides = np.array([len(tile) for tile in tiles])
-        pixels = np.zeros((len(tiles), side, side, 3), np.uint8)
-        for corner, tile in zip(pixels, tiles, strict=True):
+        """From each tile with its label and its loss."""
+        cut, labels, losses = zip(*rows, strict=True)
+        pixels = np.zeros((len(cut), side, side, 3), np.uint8)
+        for corner, tile in zip(pixels, cut, strict=True):
             corner[: len(tile), : len(tile)] = tile
-        statistics = by_shape(describe, tiles).astype(np.float16)
-        return cls(pixels, sides, statistics, np.array(labels), np.array(losses, dtype=float))
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        statistics = by_shape(describe, cut) if described else np.empty((len(cut), 0))
+        sides = np.array([len(tile) for tile in cut])
+        return cls(
+            pixels, sides, statistics.astype(np.float16), np.array(labels), np.array(losses, float)
+        )
 
     @property
     def tiles(self) -> list[np.ndarray]:
@@ -68,23 +80,19 @@ class Lessons:
 
 
 def transplanted(
-    corpus: Corpus, hosts: Sequence[Photo], side: int, seed: int, thumbnails: bool = False
+    corpus: Corpus, hosts: Sequence[Photo], tile: int, course: Course, seed: int
 ) -> list[Path]:
-    """Files with one lesson on each entry of `hosts`. Entries that stand together are read once."""
-    source = cache.key(LESSON_VERSION, corpus.fingerprint, side, seed, *["thumbnails"] * thumbnails)
-    return shards(source, hosts, functools.partial(_write, corpus.manifest, side, thumbnails))
-
-
-def shards(source: str, hosts: Sequence[Photo], write: Callable[[Shard], None]) -> list[Path]:
-    """A file in the cache for each few hosts. Those that are missing are written."""
+    """Files with an example on each entry of `hosts`. Entries that stand together are read once."""
     folder = cache.cache_dir("examples")
+    source = cache.key(LESSON_VERSION, corpus.fingerprint, tile, repr(asdict(course)), seed)
     jobs = [
         (folder / f"{cache.key(source, [photo.digest for photo in photos], first)}.npz", photos)
         for first in range(0, len(hosts), SHARD)
         for photos in [hosts[first : first + SHARD]]
     ]
     missing = [job for job in jobs if not job[0].exists()]
-    for _ in progress.track(fan_out(write, missing), "Making examples", len(missing)):
+    work = fan_out(functools.partial(_write, corpus.manifest, tile, course), missing)
+    for _ in progress.track(work, "Making examples", len(missing)):
         pass
     return [file for file, _ in jobs]
 
@@ -92,37 +100,37 @@ def shards(source: str, hosts: Sequence[Photo], write: Callable[[Shard], None]) 
 def cropped(
     images: Sequence[np.ndarray], labels: Sequence[str], count: int, side: int, seed: int
 ) -> Lessons:
-    """About `count` tiles of the images as they are, in fours from each."""
-    rng, copies = (
-        np.random.default_rng(seed),
-        min(MOST_CROPS, 4 * math.ceil(count / len(images) / 4)),
-    )
-    cut = []
-    for image in progress.track(images, "Cutting tiles"):
+    """About `count` tiles of the images as they are, in whole squares from each."""
+    rng = np.random.default_rng(seed)
+    copies = min(MOST_CROPS, SQUARE * math.ceil(count / len(images) / SQUARE))
+    rows = []
+    for image, label in zip(progress.track(images, "Cutting tiles"), labels, strict=True):
         tiles.require_size(image, 32)
         size = tiles.tile_side(min(image.shape[:2]), side)
-        cut += [image[somewhere(rng, image.shape, (size, size))].copy() for _ in range(copies)]
-    return Lessons.of(cut, np.repeat(labels, copies).tolist(), [None] * len(cut), side)
+        places = (somewhere(rng, image.shape, (size, size)) for _ in range(copies))
+        rows += [(image[place].copy(), label, None) for place in places]
+    return Lessons.of(rows, side)
 
 
-def read(file: Path) -> Lessons:
-    with np.load(file) as stored:
+def read(source: Path | Lessons) -> Lessons:
+    if isinstance(source, Lessons):
+        return source
+    with np.load(source) as stored:
         return Lessons(**stored)
 
 
-def _write(manifest: Path, side: int, thumbnails: bool, job: Shard) -> None:
+def _write(manifest: Path, tile: int, course: Course, job: tuple[Path, Sequence[Photo]]) -> None:
     file, photos = job
     rng, donors = np.random.default_rng(int(file.stem, 16)), Donors.of_manifest(manifest)
-    sides, kind = (THUMBNAIL_SIDES, scenes.THUMBNAILS) if thumbnails else (SIDES, scenes.BROAD)
-    made = [
-        scenes.lesson(rng, scenes.Host.open(photo), int(side * draw(rng, sides)), donors, kind)
-        for photo in photos
-    ]
-    lessons = Lessons.of(
-        [item.pixels for item in made],
-        [item.meaning.label for item in made],
-        [item.loss for item in made],
-        side,
+    made = (
+        scenes.lesson(rng, host, int(tile * draw(rng, course.sides)), donors, course.mixture)
+        for host in map(scenes.Host.open, photos)
     )
+    rows = [
+        (each, example.meaning.label, example.loss)
+        for example in made
+        for row in tiles.cut(example.pixels, tile)
+        for each in row
+    ]
     with atomic(file) as draft:
-        np.savez(draft, **vars(lessons))
+        np.savez(draft, **vars(Lessons.of(rows, tile, course.described)))
