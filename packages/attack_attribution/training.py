@@ -20,7 +20,7 @@ from forensic_core.errors import UserError
 #: The share of each source that is held back for the calibration, and of the attacks made on it.
 HELD_BACK = 1 / 8
 #: Trials for the calibration, for each training example; and the fewest and the most.
-TRIALS, FEWEST_TRIALS, MOST_TRIALS = 0.06, 60, 6000
+TRIALS, FEWEST_TRIALS, MOST_TRIALS = 0.06, 60, 9000
 #: What a user's own attacked images are called.
 OWN_FAMILY = "own"
 

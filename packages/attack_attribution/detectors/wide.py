@@ -39,7 +39,7 @@ MOST_TILES = 1100
 #: Whether a tile is attacked counts so many times as much as each other question.
 DETECTION_WEIGHT = 3
 #: A square's family weighs as its frequency to minus this power, or rare ones would go unnamed.
-FAMILY_BALANCE = 0.4
+FAMILY_BALANCE = 0.8
 
 
 @dataclass(kw_only=True)

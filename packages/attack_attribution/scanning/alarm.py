@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.special import expit
 
 from attack_attribution.estimates import shared_between
 from attack_attribution.scanning.conditions import Conditions
-from attack_attribution.scanning.sighting import NONE, Sighting
+from attack_attribution.scanning.sighting import NONE, WHOLE, Sighting
 from forensic_core.estimator import Method
 
 #: The compressions and sizes at which thresholds are set. Others lie between them.
@@ -18,9 +19,15 @@ LOSSES, SIZES = np.array([0, 1.8, 3, 4.1, 5.5]), np.array([5.0, 6, 7, 8, 9])
 #: The share of honest images beyond a level. Past it, they thin out exponentially.
 TAIL = 0.06
 #: How the false alarms are shared among `sighting.MEASURES`.
-SHARES = np.array([0.6, 0.06, 0.02, 0.2, 0.12])
-#: Every image counts this much at every compression and size, which steadies a small sample.
-_EVERYWHERE = 0.003
+SHARES = np.array([0.67, 0.04, 0.02, 0.2, 0.07])
+#: From this size up, a whole lossless image gets only so much of its share. It keeps all the grain
+#: of a source that the calibration never met, and an attack on it is plain enough to spare that.
+PLAIN_SIZE, PLAIN_SHARE = 8, 0.45
+_GRID = np.array([*product(LOSSES, SIZES)])
+#: How far off in compression and in size an image still informs a threshold, as deviations.
+_REACH = np.array([0.8, 0.5])
+#: All images together count as so many at every compression and size, for where there are none.
+_EVERYWHERE = 2
 
 
 @dataclass(kw_only=True)
@@ -30,13 +37,13 @@ class Alarm(Method):
     def fit(self, honest: Sequence[Sighting], attacked: Sequence[Sighting]) -> Self:
         """Thresholds from the honest images alone, and then probabilities from both."""
         evidence = np.array([each.evidence for each in honest])
-        nearness = np.array([_nearness(each.conditions) for each in honest]) + _EVERYWHERE
-        tails = np.array(
-            [[_tail(values, weights) for values in evidence.T] for weights in nearness.T]
-        )
+        says = np.array([_say(each.conditions) for each in honest]) + _EVERYWHERE / len(honest)
+        tails = np.array([[_tail(values, weights) for values in evidence.T] for weights in says.T])
         levels, self.spreads_ = tails[..., 0], tails[..., 1]
+        shares = np.tile(SHARES, (len(levels), 1))
+        shares[(_GRID[:, 0] == 0) & (_GRID[:, 1] >= PLAIN_SIZE), WHOLE] *= PLAIN_SHARE
         #: (places in the grid, measures) the evidence whose surprise is zero.
-        self.origins_ = levels + self.spreads_ * np.log(TAIL / SHARES)
+        self.origins_ = levels + self.spreads_ * np.log(TAIL / shares)
         surprises = [
             np.array([self.surprises(x).max() for x in side]) for side in (honest, attacked)
         ]
@@ -62,6 +69,12 @@ def _nearness(conditions: Conditions) -> np.ndarray:
     return np.outer(
         shared_between(LOSSES, conditions.loss), shared_between(SIZES, conditions.size)
     ).ravel()
+
+
+def _say(conditions: Conditions) -> np.ndarray:
+    """How much an honest image counts at each place in the grid. Few lie at the largest size."""
+    apart = _GRID - [conditions.loss, conditions.size]
+    return np.exp(-np.square(apart / _REACH).sum(axis=1) / 2)
 
 
 def _tail(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from attack_attribution.estimates import shared_between
 from attack_attribution.scanning.alarm import LOSSES, SIZES
 from attack_attribution.scanning.conditions import Conditions
-from forensic_core.estimator import Method
+from forensic_core.estimator import Method, State
 
 #: The limits that are given, in grey levels, and how often an attack of that size must be caught.
 EPSILONS, CAUGHT = np.array([1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32]), 0.9
@@ -24,11 +24,21 @@ _CALM = (1.7, 0.8)
 _PLAIN = 8
 #: The loss from which an image counts as wholly compressed.
 _COMPRESSED = 3
+#: The finest JPEGs hide less than their place between `LOSSES` suggests. These losses bound them.
+_FINE = (0, 1.3, 1.8)
 
 
 @dataclass(kw_only=True)
 class Limits(Method):
     """A logistic model of being caught, in the attack's epsilon and the image's conditions."""
+
+    version: ClassVar[int] = 2
+
+    @classmethod
+    def migrate(cls, version: int, settings: State, learned: State) -> tuple[State, State]:
+        """Version 1 had no term for fine JPEGs."""
+        weights = learned["weights_"]
+        return settings, {"weights_": np.append(weights, 0) if version == 1 else weights}
 
     def fit(
         self, conditions: Sequence[Conditions], epsilons: np.ndarray, surprises: np.ndarray
@@ -66,7 +76,8 @@ def _terms(image: Conditions, epsilons: np.ndarray | float, fpr: float) -> np.nd
     loss, size = shared_between(LOSSES, image.loss), shared_between(SIZES, image.size)
     busy = np.maximum(0, np.subtract([image.texture, image.colour_texture], _CALM))
     others = np.array([*busy, image.grey, min(0, size @ SIZES - 8), np.log(100 * fpr)])
-    fixed = np.concatenate([[1], loss, size, others, others * compressed])
+    fine = np.interp(image.loss, _FINE, (0, 1, 0))
+    fixed = np.concatenate([[1], loss, size, others, others * compressed, [fine]])
     lossless = np.log(np.minimum(epsilons, _PLAIN) / 4) * (1 - compressed)
     varying = [lossless, np.log(epsilons / 4) * compressed]
     return np.hstack([*varying, np.broadcast_to(fixed, (len(epsilons), len(fixed)))])

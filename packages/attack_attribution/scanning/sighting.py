@@ -26,8 +26,9 @@ WHOLE, REGION, TILE, REDUCED, PATCHED = range(len(MEASURES))
 #: Evidence that there was no way to gather.
 NONE = -1e3
 #: How much a family counts as evidence against a whole image, where that is not fully. The faint
-#: colour that a generator leaves looks like a weak L2 attack.
-WEIGHTS = {"l2": 0.1}
+#: colour that a generator leaves looks like a weak L2 attack, and stripes or blotches in a photo
+#: like a weak attack of the other two, which are plain when they are real.
+WEIGHTS = {"l2": 0.1, "translation_invariant": 0.1, "square": 0.01}
 
 
 @dataclass(frozen=True)
@@ -97,10 +98,8 @@ class Sighting:
         if reduction not in self.overall:
             return apart
         logits = self.overall[reduction]
-        joint = np.diff(logits["attacked"])[0]
-        if reduction == 1:
-            weights = [WEIGHTS.get(family, 1) for family in self.families]
-            joint += math.log(softmax(logits["family"]) @ weights)
+        weights = [WEIGHTS.get(family, 1) for family in self.families]
+        joint = np.diff(logits["attacked"])[0] + math.log(softmax(logits["family"]) @ weights)
         return float(apart + joint) / 2
 
 

@@ -18,7 +18,7 @@ from attack_attribution.scanning.sighting import Sighting, look
 from forensic_core import progress
 from forensic_core.fanout import fan_out
 
-SIDES = {32: 0.15, 48: 0.03, 64: 0.12, 128: 0.14, 224: 0.38, 256: 0.1, 384: 0.05, 512: 0.03}
+SIDES = {32: 0.11, 48: 0.02, 64: 0.08, 128: 0.11, 224: 0.34, 256: 0.1, 384: 0.14, 512: 0.1}
 #: Of honest images, those that may have been scanned or retouched; those with noise, a watermark
 #: or a sticker; and those that were enlarged. The false-alarm rate is that of this mixture.
 EDITED_SHARE, NOISY_SHARE, ENLARGED_SHARE = 0.5, 0.1, 0.08

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from attack_attribution import estimates
 from attack_attribution.classes import AttackClass
 from attack_attribution.detector import answers_for
-from attack_attribution.scanning.alarm import Alarm
+from attack_attribution.scanning.alarm import PLAIN_SHARE, Alarm
 from attack_attribution.scanning.conditions import Conditions
 from attack_attribution.scanning.limits import EPSILONS, Limits
 from attack_attribution.scanning.naming import Naming
@@ -35,9 +35,20 @@ def test_false_alarms_hold_at_each_compression(fpr):
     centres = {LOSSLESS: -8, JPEG: -1}
     honest = [each for pair in centres.items() for each in sightings(0, *pair, 1500)]
     alarm = Alarm().fit(honest, sightings(1, LOSSLESS, 3, 100))
-    for pair in centres.items():
-        alarms = [alarm.surprises(x).max() >= -np.log(fpr) for x in sightings(2, *pair, 2000)]
-        assert fpr / 4 < np.mean(alarms) < 1.3 * fpr
+    lossless, jpeg = (
+        np.mean([alarm.surprises(x).max() >= -np.log(fpr) for x in sightings(2, *pair, 2000)])
+        for pair in centres.items()
+    )
+    assert fpr / 4 < jpeg < 1.3 * fpr
+    assert PLAIN_SHARE * fpr / 4 < lossless < jpeg
+
+
+def test_a_rare_size_takes_its_threshold_from_the_next_and_not_from_thumbnails():
+    large, tiny = replace(JPEG, size=9), replace(JPEG, size=5)
+    honest = [*sightings(0, JPEG, -4, 500), *sightings(1, large, -4, 5)]
+    alarm = Alarm().fit([*honest, *sightings(2, tiny, 4, 2000)], sightings(3, JPEG, 3, 100))
+    small, usual, rare = (alarm.thresholds(x, 0.01)[WHOLE] for x in (tiny, JPEG, large))
+    assert abs(rare - usual) < abs(rare - small)
 
 
 def test_searching_more_places_needs_more_evidence():
