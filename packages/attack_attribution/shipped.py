@@ -51,9 +51,9 @@ GRID_VIEWS, GRID_SIDE, GRID_WEIGHTS = 64, 128, {"fgsm": 3, "pgd": 7}
 EXAMPLES = {
     "examples": 20_000,
     "convolution_examples": 420_000,
-    "fresh_examples": 380_000,
-    "thumbnails": 66_000,
-    "squares": 234_000,
+    "fresh_examples": 500_000,
+    "thumbnails": 95_000,
+    "squares": 397_000,
 }
 EPOCHS, CONVOLUTION_EPOCHS = 8, 5
 #: Honest images with the texture of a diffusion model's: their side -> how many.
