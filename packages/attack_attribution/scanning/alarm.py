@@ -20,9 +20,9 @@ LOSSES, SIZES = np.array([0, 1.8, 3, 4.1, 5.5]), np.array([5.0, 6, 7, 8, 9])
 TAIL = 0.06
 #: How the false alarms are shared among `sighting.MEASURES`.
 SHARES = np.array([0.67, 0.04, 0.02, 0.2, 0.07])
-#: From this size up, a whole lossless image gets only so much of its share. It keeps all the grain
+#: How much of its share a whole lossless image gets at each size. A large one keeps all the grain
 #: of a source that the calibration never met, and an attack on it is plain enough to spare that.
-PLAIN_SIZE, PLAIN_SHARE = 8, 0.45
+LOSSLESS_SHARES = np.array([1, 1, 1, 0.45, 0.15])
 _GRID = np.array([*product(LOSSES, SIZES)])
 #: How far off in compression and in size an image still informs a threshold, as deviations.
 _REACH = np.array([0.8, 0.5])
@@ -41,7 +41,7 @@ class Alarm(Method):
         tails = np.array([[_tail(values, weights) for values in evidence.T] for weights in says.T])
         levels, self.spreads_ = tails[..., 0], tails[..., 1]
         shares = np.tile(SHARES, (len(levels), 1))
-        shares[(_GRID[:, 0] == 0) & (_GRID[:, 1] >= PLAIN_SIZE), WHOLE] *= PLAIN_SHARE
+        shares[_GRID[:, 0] == 0, WHOLE] *= LOSSLESS_SHARES
         #: (places in the grid, measures) the evidence whose surprise is zero.
         self.origins_ = levels + self.spreads_ * np.log(TAIL / shares)
         surprises = [

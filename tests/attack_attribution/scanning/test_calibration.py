@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from attack_attribution import estimates
 from attack_attribution.classes import AttackClass
 from attack_attribution.detector import answers_for
-from attack_attribution.scanning.alarm import PLAIN_SHARE, Alarm
+from attack_attribution.scanning.alarm import Alarm
 from attack_attribution.scanning.conditions import Conditions
 from attack_attribution.scanning.limits import EPSILONS, Limits
 from attack_attribution.scanning.naming import Naming
@@ -40,7 +40,7 @@ def test_false_alarms_hold_at_each_compression(fpr):
         for pair in centres.items()
     )
     assert fpr / 4 < jpeg < 1.3 * fpr
-    assert PLAIN_SHARE * fpr / 4 < lossless < jpeg
+    assert fpr / 10 < lossless < jpeg
 
 
 def test_a_rare_size_takes_its_threshold_from_the_next_and_not_from_thumbnails():
