@@ -1,7 +1,7 @@
 """From Hydra overrides to a config, and from a config to the points of its sweep."""
 
-import copy
 import itertools
+import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -53,7 +53,7 @@ def compose(overrides: Iterable[str]) -> dict[str, Any]:
     latest = by_key(overrides)
     chosen = {key: _parse(f"{key}={latest[key]}") for key in GROUPS if key in latest}
     choices = tuple((key, "null" if name is None else str(name)) for key, name in chosen.items())
-    config = copy.deepcopy(_compose_groups(choices))
+    config = pickle.loads(_compose_groups(choices))
     for key, text in latest.items():
         if key not in GROUPS:
             OmegaConf.update(config, key, _parse(f"{key}={text}"), force_add=True)
@@ -95,14 +95,17 @@ def _parse(override: str) -> Any:
 
 
 @cache
-def _compose_groups(choices: tuple[tuple[str, str], ...]) -> DictConfig:
-    """Composing takes a third of a second, so it is done once for each choice of files."""
+def _compose_groups(choices: tuple[tuple[str, str], ...]) -> bytes:
+    """Composing takes a third of a second, so it is done once for each choice of files.
+
+    The config is kept pickled, since that copies over twice as fast as `deepcopy`.
+    """
     for group, name in choices:
         offer(group, name)
         if group not in METHOD_GROUPS and name not in [*options(group), "null"]:
             raise unknown(group, name, options(group))
     overrides = [f"{'+' * (group == 'exp')}{group}={n}" for group, n in choices if n != "null"]
     if GlobalHydra.instance().is_initialized():
-        return hydra.compose("config", overrides)
+        return pickle.dumps(hydra.compose("config", overrides))
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        return hydra.compose("config", overrides)
+        return pickle.dumps(hydra.compose("config", overrides))

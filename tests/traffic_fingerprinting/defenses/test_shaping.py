@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -6,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toy_pages import any_trace, visit_pages
 
+from forensic_core import catalogue
 from forensic_core.errors import NotApplicable, UserError
-from traffic_fingerprinting import datasets
 from traffic_fingerprinting.defenses import DEFENSES, regulator, wtfpad
 from traffic_fingerprinting.defenses._slots import assign_slots
+from traffic_fingerprinting.formats import read_traces
 from traffic_fingerprinting.traces import Trace, TraceSet
 
 NAMES = ["front", "wtfpad", "regulator", "buflo", "tamaraw"]
@@ -169,8 +171,11 @@ def test_only_its_own_packets_stop_a_wtfpad_timer():
     assert len(wtfpad.pad(times, np.ones(26, bool), tokens, rng)) == 0
 
 
-def test_wtfpad_costs_what_its_authors_simulator_does(real_data):
-    traces = datasets.load("wang14").take(np.arange(0, 9000, 30))
+def test_wtfpad_costs_what_its_authors_simulator_does(real_data, tmp_path):
+    for file in catalogue.locate("wang14").glob("*-[147]0"):  # three visits to each site
+        shutil.copy(file, tmp_path)
+    traces = read_traces(tmp_path)
+    assert len(traces) == 300
     assert DEFENSES.create("wtfpad").apply(traces).bandwidth_overhead == pytest.approx(0.43, 0.1)
 
 
