@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from experiments.records import Record, Status
+from experiments.records import RunRecord, Status
 from forensic_core import cache, catalogue
 from forensic_core.estimator import Method
 from forensic_core.registry import Registry
@@ -67,7 +67,7 @@ class Task(Method, ABC):
         return cls.headline[:3]
 
     @classmethod
-    def report(cls, record: Record) -> dict[str, "Table"]:
+    def report(cls, record: RunRecord) -> dict[str, "Table"]:
         """Tables of a finished run, by file name. A single run prints and saves them."""
         return {}
 
@@ -114,9 +114,11 @@ class Cell:
         revisions = [each and each.revision() for each in (self.task, self.model, self.defense)]
         return cache.key(self.config, revisions, self.data_fingerprint)
 
-    def record(self, status: Status, reason: str = "") -> Record:
+    def record(self, status: Status, reason: str = "") -> RunRecord:
         """A record of this cell that has no metrics yet."""
-        return Record(self.key, self.config, status, reason, data_fingerprint=self.data_fingerprint)
+        return RunRecord(
+            self.key, self.config, status, reason, data_fingerprint=self.data_fingerprint
+        )
 
     @property
     def choices(self) -> dict[str, str]:

@@ -16,7 +16,7 @@ Status = Literal["finished", "not applicable", "failed", "missing"]
 
 
 @dataclass(frozen=True)
-class Record:
+class RunRecord:
     """The result of one cell.
 
     Attributes:
@@ -54,21 +54,21 @@ class Record:
         return json.dumps({"format_version": FORMAT_VERSION} | asdict(self), separators=(",", ":"))
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Record":
+    def from_dict(cls, stored: dict[str, Any]) -> "RunRecord":
         require_version("A run's record", stored.get("format_version"), FORMAT_VERSION)
         return cls(**{name: value for name, value in stored.items() if name != "format_version"})
 
 
-def read_records(path: Path) -> list[Record]:
+def read_records(path: Path) -> list[RunRecord]:
     """The records of a file that holds one to a line."""
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
-        return [Record.from_dict(json.loads(line)) for line in lines if line.strip()]
+        return [RunRecord.from_dict(json.loads(line)) for line in lines if line.strip()]
     except (ValueError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is damaged, or holds no run records ({error}).") from error
 
 
-def write_records(path: Path, records: Iterable[Record]) -> None:
+def write_records(path: Path, records: Iterable[RunRecord]) -> None:
     write_text(path, "".join(f"{record.to_json()}\n" for record in records))
 
 

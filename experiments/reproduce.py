@@ -7,7 +7,7 @@ import typer
 
 from experiments import config, paths, ui
 from experiments.cell import Cell
-from experiments.records import Record, read_records
+from experiments.records import RunRecord, read_records
 from experiments.reporting import formats, writing
 from experiments.reporting.pages import Filled, Page, load_page, page_names
 from experiments.results import Results
@@ -81,7 +81,7 @@ def _pages(names: Sequence[str]) -> list[Page]:
     return list(pages.values())
 
 
-def _records(sections: Sequence[Filled]) -> dict[str, Record]:
+def _records(sections: Sequence[Filled]) -> dict[str, RunRecord]:
     return {record.key: record for filled in sections for record in filled.records}
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from experiments import config, mlflow_view, runner
 from experiments.cell import Cell
 from experiments.config import Point
-from experiments.records import RECORD_FILE, Record
+from experiments.records import RECORD_FILE, RunRecord
 from experiments.schema import build_cell, check
 from forensic_core import progress
 from forensic_core.catalogue import MissingData
@@ -23,16 +23,16 @@ from forensic_core.tracking import FinishedRun
 class Results:
     """The records of one profile, from MLflow or from `recorded`. A look-up never runs a cell."""
 
-    def __init__(self, profile: str, recorded: Iterable[Record] = ()) -> None:
+    def __init__(self, profile: str, recorded: Iterable[RunRecord] = ()) -> None:
         self.profile = profile
         #: Each record looked up since this was last cleared, by key.
-        self.asked: dict[str, Record] = {}
+        self.asked: dict[str, RunRecord] = {}
         self.cells: dict[str, Cell] = {}
         #: For each run that MLflow holds, by id, the names of the metrics that it lists.
         self.logged: dict[str, Collection[str]] = {}
         self._profile = [f"profile={profile}"]
         self._recorded = {record.key: record for record in recorded}
-        self._found: dict[str, Record] = {}
+        self._found: dict[str, RunRecord] = {}
         self._keys: dict[tuple[str, ...], str] = {}
         self._fingerprints: dict[str, str] = {}
 
@@ -40,7 +40,7 @@ class Results:
         """The resolved config of these overrides, in this profile."""
         return config.compose([*self._profile, *overrides])
 
-    def cell(self, *overrides: str) -> Record:
+    def cell(self, *overrides: str) -> RunRecord:
         """The record of, say, `cell("+exp=pf_closed", "data=alexa74")`, whatever its status."""
         if overrides not in self._keys:
             settings = self.config(*overrides, "sweep=[]")  # slow to resolve, and no part of a cell
@@ -57,7 +57,7 @@ class Results:
         """The points of an experiment's `sweep`."""
         return config.sweep_points(check(self.config(*overrides)).sweep, overrides)
 
-    def sweep(self, *overrides: str) -> list[tuple[Point, Record]]:
+    def sweep(self, *overrides: str) -> list[tuple[Point, RunRecord]]:
         """Each point of an experiment's `sweep`, with its record."""
         points = self.points(*overrides)
         return [(point, self.cell(*overrides, *config.as_overrides(point))) for point in points]
@@ -83,15 +83,15 @@ class Results:
     def _finished(self) -> dict[str, FinishedRun]:
         return runner.tracker_for().finished(mlflow_view.KEY_TAG)
 
-    def _look_up(self, cell: Cell) -> Record:
+    def _look_up(self, cell: Cell) -> RunRecord:
         run = self._finished.get(cell.key)
         if run and (stored := runner.tracker_for().read_json(run, RECORD_FILE)):
             self.logged[stored["run_id"]] = run.metrics
-            return Record.from_dict(stored)
+            return RunRecord.from_dict(stored)
         return self._recorded.get(cell.key) or cell.record("missing", "Not run.")
 
 
-def _run_or_fail(store: runner.Store, cell: Cell) -> Record:
+def _run_or_fail(store: runner.Store, cell: Cell) -> RunRecord:
     """Run a cell. An error becomes its record, so that the rest of a sweep goes on."""
     try:
         with TemporaryDirectory() as folder:

@@ -16,7 +16,7 @@ import pandas as pd
 
 from experiments import mlflow_view, paths
 from experiments.cell import Cell, Outcome
-from experiments.records import METRICS_FILE, RECORD_FILE, Record
+from experiments.records import METRICS_FILE, RECORD_FILE, RunRecord
 from forensic_core import model_file, progress
 from forensic_core.errors import NotApplicable
 from forensic_core.estimator import Method
@@ -41,7 +41,7 @@ def tracker_for(store: Store | None = None) -> Tracker:
 _connect = cache(Tracker)
 
 
-def run_cell(cell: Cell, tracker: Tracker, folder: Path, *, keep_model: bool) -> Record:
+def run_cell(cell: Cell, tracker: Tracker, folder: Path, *, keep_model: bool) -> RunRecord:
     """Run the cell, write its files to `folder`, and log them. A failure is logged and raised."""
     tags = {
         mlflow_view.KEY_TAG: cell.key,

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from experiments.records import RECORD_FILE, SWEEP_FILE, Record, read_records
+from experiments.records import RECORD_FILE, SWEEP_FILE, RunRecord, read_records
 from experiments.reporting import formats
 from experiments.reporting.latex import latex
 from experiments.reporting.summary import Summary
@@ -75,7 +75,7 @@ def table(
         progress.note(f"Wrote {path}, and a PNG beside it.")
 
 
-def _latest_records(folders: Sequence[Path]) -> list[Record]:
+def _latest_records(folders: Sequence[Path]) -> list[RunRecord]:
     """One record for each config and data, so that a repeated run is not taken for a seed."""
     found = [record for folder in folders for record in _records(folder)]
     if not found:
@@ -89,7 +89,7 @@ def _latest_records(folders: Sequence[Path]) -> list[Record]:
     return list(runs.values())
 
 
-def _records(folder: Path) -> Iterator[Record]:
+def _records(folder: Path) -> Iterator[RunRecord]:
     """The records under a folder, oldest first."""
     files = [path for name in (RECORD_FILE, SWEEP_FILE) for path in folder.rglob(name)]
     started = {path.parent for path in folder.rglob(".hydra")}

@@ -25,7 +25,7 @@ THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "
 
 def main(
     names: Annotated[list[str] | None, typer.Argument(help=", ".join(NAMES))] = None,
-    publish: Annotated[bool, typer.Option(help="Record the figures in docs/results.")] = False,
+    publish: Annotated[bool, typer.Option(help="RunRecord the figures in docs/results.")] = False,
 ) -> None:
     """Measure speed and memory against peers."""
     for name in set(names or []) - set(NAMES):

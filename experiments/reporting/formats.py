@@ -11,7 +11,7 @@ import rich.console
 import rich.table
 
 from experiments.cell import NO_DATA
-from experiments.records import Record
+from experiments.records import RunRecord
 from experiments.reporting.sections import Entry, Section, Table
 from forensic_core.catalogue import CATALOGUE
 from forensic_core.text import for_csv, for_markdown
@@ -99,7 +99,7 @@ def legend(entries: Sequence[Entry]) -> str:
     return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
-def provenance(records: Sequence[Record]) -> list[str]:
+def provenance(records: Sequence[RunRecord]) -> list[str]:
     """Lines that credit the data of these runs, and say why any of them has no result."""
     names = dict.fromkeys(record.config["data"]["name"] for record in records)
     names.pop(NO_DATA, None)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from experiments import tables
-from experiments.records import Record
+from experiments.records import RunRecord
 from experiments.reporting.formats import provenance
 from experiments.reporting.sections import Picture, Section, Table
 from experiments.results import Results
@@ -24,7 +24,7 @@ class Filled:
 
     name: str
     section: Section
-    records: list[Record]
+    records: list[RunRecord]
 
     @property
     def table(self) -> Table | None:

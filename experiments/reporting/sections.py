@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 import pandas as pd
 from scipy.special import stdtrit
 
-from experiments.records import Record
+from experiments.records import RunRecord
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,7 +33,7 @@ class Entry:
     """
 
     text: str
-    records: Sequence[Record] = ()
+    records: Sequence[RunRecord] = ()
     metric: str = ""
     value: float | None = None
     low: float | None = None
@@ -80,7 +80,7 @@ Section = Table | Picture
 
 
 def value(
-    records: Record | Sequence[Record],
+    records: RunRecord | Sequence[RunRecord],
     metric: str,
     *,
     percent: bool = True,
@@ -101,7 +101,7 @@ def value(
         interval: Print the interval.
         count: Print the sample size too, as in "92.4 (87.6-96.1) of 184".
     """
-    records = [records] if isinstance(records, Record) else records
+    records = [records] if isinstance(records, RunRecord) else records
     if not any(record.finished for record in records):
         return Entry("n/a" if records[0].settled else records[0].status, records)
     scale = 100 if percent else 1
@@ -131,7 +131,7 @@ def value(
     return Entry(text, records, metric, mean, low, high, sd, size, percent)
 
 
-def detail(record: Record, metrics: Mapping[str, float], name: str, digits: int = 1) -> Entry:
+def detail(record: RunRecord, metrics: Mapping[str, float], name: str, digits: int = 1) -> Entry:
     """As `value`, for a rate in `metrics`, a dictionary from the record's `details`."""
     entry = value(replace(record, metrics=dict(metrics)), name, digits=digits)
     return replace(entry, records=[record], metric="")

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from experiments.cell import TASKS
 from experiments.config import Point, flatten
-from experiments.records import Record, point_metrics
+from experiments.records import RunRecord, point_metrics
 from experiments.reporting.sections import Table
 from experiments.reporting.sweep import RECORD, Sweep
 from forensic_core import plots
@@ -31,7 +31,7 @@ class Summary:
         metrics: The names of the metrics to show; by default, the task's main ones.
     """
 
-    records: Sequence[Record]
+    records: Sequence[RunRecord]
     metrics: Sequence[str] = ()
 
     @cached_property
@@ -116,7 +116,7 @@ class Summary:
         return {} if self._is_rate(metric) else {"percent": False, "digits": None}
 
 
-def _settings(record: Record) -> Point:
+def _settings(record: RunRecord) -> Point:
     """The record's config under the keys that a user types, without its seeds."""
     named = {part: record.config[part] or {"name": None} for part in _PARTS}
     if task := _built_in(TASKS, named["task"]["name"]):

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from experiments.records import Record
+from experiments.records import RunRecord
 from experiments.reporting.sections import Entry, number, value
 from forensic_core.plots import Curve
 
@@ -26,7 +26,7 @@ class Sweep:
     runs: pd.DataFrame
 
     @classmethod
-    def of(cls, points: Iterable[tuple[Mapping[str, Any], Record]]) -> Self:
+    def of(cls, points: Iterable[tuple[Mapping[str, Any], RunRecord]]) -> Self:
         """A sweep from each run's settings and record, as `Results.sweep` gives them."""
         rows = [
             {axis: _label(x) for axis, x in point.items()} | {RECORD: record}
@@ -35,7 +35,7 @@ class Sweep:
         return cls(pd.DataFrame(rows, dtype=object).fillna(""))
 
     @property
-    def records(self) -> list[Record]:
+    def records(self) -> list[RunRecord]:
         return self.runs[RECORD].tolist()
 
     def where(self, settings: Mapping[str, Any]) -> Self:

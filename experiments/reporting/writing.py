@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from experiments.mlflow_view import Links
-from experiments.records import METRICS_FILE, RECORD_FILE, Record, write_records
+from experiments.records import METRICS_FILE, RECORD_FILE, RunRecord, write_records
 from experiments.reporting import formats
 from experiments.reporting.latex import latex
 from experiments.reporting.pages import Filled, Page
@@ -60,7 +60,7 @@ def write_html(
     sections = [filled for _, on_page in pages for filled in on_page]
     runs = {record.key: record for filled in sections for record in filled.records if record.run_id}
 
-    def link(records: Sequence[Record], metric: str | None = None) -> str | None:
+    def link(records: Sequence[RunRecord], metric: str | None = None) -> str | None:
         """`metric` is as in `Entry`, or None to link to the runs themselves."""
         ran = [record for record in records if record.run_id]
         logged = [record for record in ran if record.run_id in results.logged]

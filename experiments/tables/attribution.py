@@ -12,12 +12,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from attack_attribution import figures, protocols
-from experiments.records import Record
+from experiments.records import RunRecord
 from experiments.reporting.sections import Entry, Picture, Table, detail, number, value
 from experiments.reporting.sweep import Sweep
 from experiments.results import Results
 from experiments.tables import _attribution_paper as paper
-from experiments.tasks.attribution_example import Example
+from experiments.tasks.attribution_example import AttributionExample
 from forensic_core import plots
 
 Rows = list[list[Entry | str]]
@@ -211,7 +211,7 @@ def learning_curves(results: Results) -> Picture | None:
 
 def figure3(results: Results) -> Picture:
     task = results.cells[results.cell("+exp=pgd_example").key].task
-    assert isinstance(task, Example)
+    assert isinstance(task, AttributionExample)
     note = "The attack spreads the counts away from the diagonal. Photo: SpaceX, public domain."
     return Picture("Figure 3: a photo, clean and attacked", task.figure, [note])
 
@@ -227,15 +227,15 @@ def figure5(results: Results) -> Picture:
     return Picture("Figure 5: t-SNE", lambda: figures.clusters_figure(maps), [note])
 
 
-def _examples(run: Record) -> int:
+def _examples(run: RunRecord) -> int:
     return run.config["model"]["epochs"] * run.config["model"]["examples"]
 
 
-def _detector(results: Results, model: str) -> Record:
+def _detector(results: Results, model: str) -> RunRecord:
     return results.cell("+exp=pgd_attrib", f"model={model}")
 
 
-def _detectors(results: Results) -> list[Record]:
+def _detectors(results: Results) -> list[RunRecord]:
     return [_detector(results, model) for model in MODELS]
 
 
@@ -271,7 +271,7 @@ def _confusion(results: Results, model: str, name: str) -> Table:
     )
 
 
-def _scale(runs: Sequence[Record]) -> list[str]:
+def _scale(runs: Sequence[RunRecord]) -> list[str]:
     """What the last finished run was trained and tested on. All have the same attacks."""
     finished = [run.config["task"] | run.metrics for run in runs if run.finished]
     note = (

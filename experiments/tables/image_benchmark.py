@@ -7,7 +7,7 @@ three are the attribution paper's, and learned from its FGSM and PGD. Intervals 
 
 from dataclasses import replace
 
-from experiments.records import Record
+from experiments.records import RunRecord
 from experiments.reporting.sections import Table
 from experiments.results import Results
 from experiments.tasks import _benchmark_tables
@@ -30,7 +30,7 @@ def each_attack(results: Results) -> Table:
     return replace(table, notes=[*table.notes, "A run also writes this table for each edit."])
 
 
-def _run(results: Results) -> Record:
+def _run(results: Results) -> RunRecord:
     return results.cell("+exp=image_benchmark", *_limits(results))
 
 
@@ -38,7 +38,7 @@ def _limits(results: Results) -> list[str]:
     return ["task.baselines.cooccurrence.epochs=6"] if results.profile == "full" else []
 
 
-def _unfinished(run: Record) -> Table:
+def _unfinished(run: RunRecord) -> Table:
     return Table("Detectors against attacks and edits", ["Run"], [[run.status]])
 
 

@@ -4,17 +4,19 @@ What a scan with the attacked model, and image compare, get right on held-out ph
 percentages, with 95 % intervals that resample whole photos, and the number of images.
 """
 
-from experiments.records import Record
+from experiments.records import RunRecord
 from experiments.reporting.sections import Entry, Table, value
 from experiments.results import Results
 
 
-def _counted(record: Record, metric: str) -> Entry | str:
+def _counted(record: RunRecord, metric: str) -> Entry | str:
     tested = not record.finished or record.metrics.get(f"{metric}_n")
     return value(record, metric, count=True) if tested else ""
 
 
-def _rows(record: Record, measures: dict[str, str], patterns: list[str]) -> list[list[Entry | str]]:
+def _rows(
+    record: RunRecord, measures: dict[str, str], patterns: list[str]
+) -> list[list[Entry | str]]:
     """A row for each measure that has a figure, and a column for each pattern of metric names."""
     rows: list[list[Entry | str]] = [
         [label, *(_counted(record, pattern.format(metric)) for pattern in patterns)]

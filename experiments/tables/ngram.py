@@ -5,7 +5,7 @@ percentages, with 95 % intervals, from one run with seed 0.
 """
 
 from experiments.config import as_overrides
-from experiments.records import Record
+from experiments.records import RunRecord
 from experiments.reporting.sections import Entry, Table, number, value
 from experiments.results import Results
 from traffic_fingerprinting.datasets import LAB_SETS
@@ -43,7 +43,7 @@ OPEN_NOTES = [
 DOH_SETS = {"doh750": "None", "doh_padded": "EDNS0 padding", "doh_tor": "Tor"}
 
 
-def _count(record: Record, metric: str = "n") -> Entry | str:
+def _count(record: RunRecord, metric: str = "n") -> Entry | str:
     return number(record.metrics.get(metric))
 
 

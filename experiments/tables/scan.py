@@ -7,7 +7,7 @@ used other code and other sources of photos. Intervals treat the images from one
 
 from collections.abc import Mapping
 
-from experiments.records import Record
+from experiments.records import RunRecord
 from experiments.reporting.sections import Entry, Table, detail, number, value
 from experiments.results import Results
 from experiments.tables import _attribution_paper as paper
@@ -274,24 +274,24 @@ def calibration(results: Results) -> Table:
     return Table("Calibration (%)", ["Mean probability", "Share attacked", "n"], rows, [note])
 
 
-def _shipped(results: Results) -> Record:
+def _shipped(results: Results) -> RunRecord:
     return results.cell("+exp=scan")
 
 
-def _count(run: Record, metric: str) -> Entry | str:
+def _count(run: RunRecord, metric: str) -> Entry | str:
     return number(run.metrics.get(f"{metric}_n", 0))
 
 
-def _limit(run: Record, kind: str) -> Entry | str:
+def _limit(run: RunRecord, kind: str) -> Entry | str:
     has_one = run.metrics[f"{kind}_limit"] < NO_LIMIT
     return value(run, f"{kind}_limit", percent=False, digits=0) if has_one else "none"
 
 
-def _with_count(run: Record, metric: str) -> Entry | str:
+def _with_count(run: RunRecord, metric: str) -> Entry | str:
     return value(run, metric, count=True) if run.metrics.get(f"{metric}_n") else "none"
 
 
-def _rows(run: Record, groups: Mapping[str, str], rates: Mapping[str, str]) -> Rows:
+def _rows(run: RunRecord, groups: Mapping[str, str], rates: Mapping[str, str]) -> Rows:
     """A row for each group that was tested, or for every group of a run that is missing."""
     first = next(iter(rates.values()))
     return [

@@ -4,7 +4,7 @@ What the identify command names, with no option, in captures that hold more than
 Its models learned single visits only.
 """
 
-from experiments.records import Record
+from experiments.records import RunRecord
 from experiments.reporting.sections import Entry, Table, value
 from experiments.results import Results
 
@@ -15,7 +15,7 @@ _RATES = ("f1", "precision", "recall")
 _COLUMNS = ["F1", "Precision", "Recall"]
 
 
-def _cells(results: Results) -> dict[str, Record]:
+def _cells(results: Results) -> dict[str, RunRecord]:
     return {
         data: results.cell(
             "+exp=several_loads", f"data={data}", f"task.sites={sites}", f"task.draws={draws}"
@@ -24,7 +24,7 @@ def _cells(results: Results) -> dict[str, Record]:
     }
 
 
-def _rates(record: Record, kind: str) -> list[Entry]:
+def _rates(record: RunRecord, kind: str) -> list[Entry]:
     count = value(record, f"{kind}_n", percent=False, digits=0)
     return [count, *(value(record, f"{kind}_{name}") for name in _RATES)]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from experiments.records import Record
+from experiments.records import RunRecord
 from experiments.reporting.sections import Entry, Table, detail
 from forensic_core.catalogue import CATALOGUE
 
@@ -17,7 +17,7 @@ _ENOUGH_CLEAN = 100
 Row = list[Entry | str]
 
 
-def summary(record: Record) -> Table:
+def summary(record: RunRecord) -> Table:
     """Return each detector's figures on the pooled attacks and on clean images, for each edit."""
     cells, clean = record.details["cells"], record.details["clean"]
     rows: list[Row] = []
@@ -46,7 +46,7 @@ def summary(record: Record) -> Table:
     return Table("Detectors against attacks and edits (%)", columns, rows, notes)
 
 
-def each_attack(record: Record, edit: str) -> Table:
+def each_attack(record: RunRecord, edit: str) -> Table:
     """Return each detector's figures on each attack, after one edit."""
     rows: list[Row] = []
     attacks, lost = record.details["attacks"], []
@@ -59,7 +59,7 @@ def each_attack(record: Record, edit: str) -> Table:
     return Table(f"Each attack, {edit} (%)", columns, rows, notes)
 
 
-def _rows(record: Record, edit: str, attack: str, made: int | None = None) -> Iterator[Row]:
+def _rows(record: RunRecord, edit: str, attack: str, made: int | None = None) -> Iterator[Row]:
     """A row for each measure, or none if no such attack works."""
     columns = [column.get(attack) for column in record.details["cells"][edit].values()]
     counts = [f"{x['positives']:g}" for x in columns if x]

@@ -14,7 +14,7 @@ from attack_attribution.corpus import Corpus
 from attack_attribution.detector import Detector
 from attack_attribution.images import photos
 from experiments.cell import Cell, Data, Outcome
-from experiments.records import Record
+from experiments.records import RunRecord
 from experiments.reporting.sections import Entry, Table, detail, number
 from experiments.tasks._attribution import (
     SAMPLES,
@@ -96,7 +96,7 @@ class Attribution(TrainingTask):
         return Outcome(metrics, details, pictures, detector)
 
     @classmethod
-    def report(cls, record: Record) -> dict[str, Table]:
+    def report(cls, record: RunRecord) -> dict[str, Table]:
         rows: list[list[Entry | str]] = [
             [
                 label,

@@ -13,7 +13,7 @@ PHOTO = "rocket.jpg"
 
 
 @dataclass(kw_only=True)
-class Example(Task):
+class AttributionExample(Task):
     protocol: str = "released"
     victim: str = "resnet50"
     step_size: float = 3

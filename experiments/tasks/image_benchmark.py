@@ -20,7 +20,7 @@ from attack_attribution.images.photos import Photo, View
 from attack_attribution.scanning import Guard
 from experiments import config
 from experiments.cell import Cell, Data, Outcome
-from experiments.records import Record
+from experiments.records import RunRecord
 from experiments.reporting.sections import Table
 from experiments.tasks import _benchmark_tables, _test_attacks, _test_images
 from experiments.tasks._attribution import TrainingTask, held_out_photos, photos_of
@@ -162,7 +162,7 @@ class ImageBenchmark(TrainingTask):
         return Outcome(metrics, details, model=columns[model].detector)
 
     @classmethod
-    def report(cls, record: Record) -> dict[str, Table]:
+    def report(cls, record: RunRecord) -> dict[str, Table]:
         each = {
             edit: _benchmark_tables.each_attack(record, edit) for edit in record.details["cells"]
         }

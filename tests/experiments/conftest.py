@@ -3,6 +3,25 @@ import shutil
 import subprocess
 
 import pytest
+from toy_images import write_photos
+
+from experiments import config
+from experiments.schema import build_cell
+from forensic_core.evaluation import intervals
+
+
+@pytest.fixture
+def image_cell(tmp_path, monkeypatch):
+    """Builds an image experiment's cell on toy photos, with an empty cache and one process."""
+    monkeypatch.setenv("TELLTRACE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    monkeypatch.setattr(intervals, "RESAMPLES", 10)
+
+    def build(*overrides, photos=10):
+        write_photos(tmp_path / "photos", photos)
+        return build_cell(config.compose([*overrides, f"data.path='{tmp_path / 'photos'}'"]))
+
+    return build
 
 
 @pytest.fixture

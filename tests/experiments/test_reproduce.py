@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from experiments import mlflow_view, paths, reproduce, ui
-from experiments.records import Record, read_records
+from experiments.records import RunRecord, read_records
 from experiments.reporting.formats import provenance
 from experiments.reporting.latex import latex
 from experiments.reporting.pages import Page, load_page, page_names
@@ -143,4 +143,4 @@ def test_the_saved_record_opens_and_a_newer_one_is_refused(samples):
     (record,) = read_records(samples / "record-v1.jsonl")
     assert value(record, "accuracy").text == "50.0 (40.0\N{EN DASH}60.0)"
     with pytest.raises(UserError, match="Upgrade Telltrace"):
-        Record.from_dict(json.loads(record.to_json()) | {"format_version": 2})
+        RunRecord.from_dict(json.loads(record.to_json()) | {"format_version": 2})

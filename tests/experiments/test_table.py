@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from experiments.records import Record, write_records
+from experiments.records import RunRecord, write_records
 from experiments.reporting import formats
 from experiments.reporting.latex import latex
 from experiments.reporting.sections import Table, number, value
@@ -25,7 +25,7 @@ def record(accuracy, model="pf", seed=0, margin=0.01, data="digest", **task):
     }
     metrics = {"accuracy": accuracy, "fit_seconds": 0.5}
     metrics |= {"accuracy_low": accuracy - margin, "accuracy_high": accuracy + margin}
-    return Record("key", config, "finished", "", metrics, {}, f"run{seed}", "", data)
+    return RunRecord("key", config, "finished", "", metrics, {}, f"run{seed}", "", data)
 
 
 @pytest.fixture
@@ -103,7 +103,7 @@ def test_a_folder_without_records_is_refused(tmp_path):
 
 
 def test_csv_guards_text_and_not_signed_numbers():
-    missing = Record("key", {}, "missing")
+    missing = RunRecord("key", {}, "missing")
     rows = [["=1+1", number(23.9, "+.1f")], ["-2", value(missing, "accuracy")]]
     assert formats.csv(Table("", ["@name", "lead"], rows)).splitlines() == [
         "'@name,lead,lead_note",

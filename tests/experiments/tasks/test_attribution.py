@@ -1,24 +1,15 @@
 import pytest
-from toy_images import VICTIM, write_photos
+from toy_images import VICTIM
 
 from attack_attribution.corpus import Corpus
 from attack_attribution.images import photos
-from experiments import config
-from experiments.schema import build_cell
-from forensic_core.evaluation import intervals
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.setenv("TELLTRACE_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
-    monkeypatch.setattr(intervals, "RESAMPLES", 10)
-    write_photos(tmp_path / "photos", 10)
-
+def run(image_cell):
     def run(*overrides):
-        shared = [f"data.path='{tmp_path / 'photos'}'", f"task.victims=['{VICTIM}']"]
-        sizes = ["task.test_size=32", "task.test_views=2"]
-        cell = build_cell(config.compose([*sizes, *overrides, *shared]))
+        sizes = "task.test_size=32", "task.test_views=2"
+        cell = image_cell(*sizes, *overrides, f"task.victims=['{VICTIM}']")
         return cell.task.run(cell)
 
     return run

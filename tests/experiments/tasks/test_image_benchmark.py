@@ -2,14 +2,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from toy_images import BLIND, VICTIM, write_photos
+from toy_images import BLIND, VICTIM
 
 from attack_attribution import Detector
-from experiments import config
 from experiments.reporting import formats
-from experiments.schema import build_cell
 from forensic_core.errors import UserError
-from forensic_core.evaluation import intervals
 
 STRONG = "{family:fgsm,step_size:90,goal:untargeted}"
 WEAK = "{family:faint,step_size:1,goal:away}"
@@ -29,21 +26,16 @@ class Alarmist(Detector):
 
 
 @pytest.fixture
-def cell(tmp_path, monkeypatch):
-    monkeypatch.setenv("TELLTRACE_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
-    monkeypatch.setattr(intervals, "RESAMPLES", 10)
-    write_photos(tmp_path / "photos", 10)
+def cell(image_cell):
     rows = [f"{{victim:'{VICTIM}',count:4,attack:{x}}}" for x in (STRONG, OTHER, WEAK)]
     shared = [
-        *("+exp=image_benchmark", f"data.path='{tmp_path / 'photos'}'"),
         *(f"task.victims=['{VICTIM}']", "task.attacks=[{family:fgsm,step_size:8}]"),
         *("task.train_size=32", "task.train_views=6", "task.test_size=32"),
         *(f"task.test_attacks=[{','.join(rows)}]", "task.edits=[jpeg75]"),
         *(f"task.baselines.{x}=null" for x in ("direct", "laplacian", "cooccurrence")),
         *("task.baselines.scanner=null", "task.baselines.classifier=null"),
     ]
-    return lambda *overrides: build_cell(config.compose([*shared, *overrides]))
+    return lambda *overrides: image_cell("+exp=image_benchmark", *shared, *overrides)
 
 
 def finished(cell):

@@ -1,15 +1,12 @@
 import numpy as np
 import pytest
-from toy_images import VICTIM, write_photos
+from toy_images import VICTIM
 
 from attack_attribution.classes import AttackClass
 from attack_attribution.images import debian, photos
 from attack_attribution.scanning import Verdict
-from experiments import config
-from experiments.schema import build_cell
 from experiments.tasks import _scan_grid, _scan_metrics, _test_attacks
 from experiments.tasks._scan_metrics import Scanned
-from forensic_core.evaluation import intervals
 
 
 def attacked(*verdicts):
@@ -92,12 +89,9 @@ def test_no_held_out_package_is_trained_on():
 
 
 @pytest.mark.slow
-def test_the_experiment_gives_each_image_one_verdict(tmp_path, monkeypatch):
-    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
-    monkeypatch.setattr(intervals, "RESAMPLES", 10)
-    write_photos(tmp_path, 2)
+def test_the_experiment_gives_each_image_one_verdict(image_cell):
     attacks = f"task.attacks=[{{victim:'{VICTIM}',size:96,count:4}}]"
-    cell = build_cell(config.compose(["+exp=scan", f"data.path='{tmp_path}'", attacks]))
+    cell = image_cell("+exp=scan", attacks, photos=2)
     metrics = cell.task.run(cell).metrics
     assert (metrics["lossless_flagged_n"], metrics["all_flagged_n"]) == (2, 4)
     for group in ("honest", "all", "edited"):
