@@ -1,11 +1,14 @@
 """What every attack must do, and the checks that their base class makes."""
 
+import json
 from dataclasses import fields, replace
 
 import numpy as np
 import pytest
 from page_loads import page_loads
+from toy_pages import visit_pages
 
+from forensic_core import model_file
 from forensic_core.conformance import check_classifier
 from forensic_core.errors import NotApplicable, UserError
 from forensic_core.predictions import UNMONITORED
@@ -43,6 +46,14 @@ class TestThePapersAttacks:
         labels = np.where(TRAIN.labels == "2", UNMONITORED, TRAIN.labels)
         attack = check_classifier(small(name), TRAIN, labels, TEST)
         assert attack.predict(TRAIN.take([0, 6, 12])).tolist() == ["0", "1", UNMONITORED]
+
+
+@pytest.mark.parametrize("name", ["cumul", "cumul_directions", "kfp", "knn", "lda", "lf", "pf"])
+def test_a_released_attack_scores_as_it_did(samples, name):
+    attack = model_file.load(samples / f"attacks_v1/{name}.safetensors", ATTACKS.get(name))
+    expected = json.loads((samples / "attacks_v1/scores.json").read_text())[name]
+    scores = attack.predict_proba(visit_pages(range(4), 1, seed=1, objects=4))
+    np.testing.assert_allclose(scores, expected, atol=1e-3)
 
 
 def test_an_empty_trace_is_not_learned_and_gets_no_answer():

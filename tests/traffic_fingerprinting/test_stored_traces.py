@@ -1,4 +1,4 @@
-"""The first version of everything that holds traces, as the first release wrote it."""
+"""Each format that holds traces, as a release wrote it."""
 
 import numpy as np
 import pytest
@@ -18,6 +18,7 @@ PAGES = ["heavy.html", "light.html", "unmonitored"]
     [
         ("recording/tls", datasets.load, PAGES),
         ("converted", datasets.load, PAGES),
+        ("maybenot", datasets.load, PAGES),
         ("embedded.npz", embedded.unpack, PAGES),
         ("wang", datasets.load, ["0", "1", "unmonitored"]),
     ],
@@ -30,10 +31,11 @@ def test_stored_traces_open_whole(samples, notes, name, load, labels):
     assert not notes
 
 
-def test_a_stored_npz_opens_whole(samples):
-    traces = datasets.load(samples / "traces_v1" / "wflib.npz")
+@pytest.mark.parametrize(("name", "labels"), [("wflib", ["0", "1", "2"]), ("defended", PAGES)])
+def test_a_stored_npz_opens_whole(samples, name, labels):
+    traces = datasets.load(samples / "traces_v1" / f"{name}.npz")
     assert packets_of(traces) == [np.sign(sizes).tolist() for sizes in SIZES]
-    assert traces.labels.tolist() == ["0", "1", "2"]
+    assert traces.labels.tolist() == labels
     assert traces.times == pytest.approx(TIMES, abs=1e-6)
 
 

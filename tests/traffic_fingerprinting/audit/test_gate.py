@@ -34,9 +34,12 @@ def test_only_a_significant_rise_fails(tmp_path, accuracy, passed, earlier_name)
     assert found["passed"] is passed and found["baseline"]["name"] == earlier_name
 
 
-def test_an_audit_from_before_the_gate_serves_as_a_baseline(samples):
-    baseline = StoredAudit.read(samples / "audit_v1.json")
-    assert baseline.subject == "none" and baseline.results.keys() == {"none", "padding"}
+@pytest.mark.parametrize(
+    ("version", "subject", "defense"), [("v1", "none", "padding"), ("v2", "block", "block")]
+)
+def test_a_released_audit_serves_as_a_baseline(samples, version, subject, defense):
+    baseline = StoredAudit.read(samples / f"audit_{version}.json")
+    assert baseline.subject == subject and baseline.results.keys() == {"none", defense}
 
 
 def test_what_cannot_be_judged_never_passes(tmp_path):

@@ -145,7 +145,7 @@ def test_a_model_of_the_first_release_names_what_it_named(samples):
     assert "".join(named) == "000-111-2222----"
 
 
-@pytest.mark.parametrize(("version", "named"), [("v1", 3), ("v2", 4)])
+@pytest.mark.parametrize(("version", "named"), [("v1", 3), ("v2", 4), ("v3", 4)])
 def test_a_released_model_ranks_as_it_did_and_finds_loads(version, named, samples, tmp_path):
     released = model_file.load(samples / f"identifier_ngram_{version}.safetensors", Identifier)
     model_file.save(tmp_path / "again", released)

@@ -68,6 +68,12 @@ def test_an_update_adds_sites_and_unmonitored_visits_and_keeps_the_rest(model, n
         old.updated(known)
 
 
+def test_a_released_model_can_be_updated(samples):
+    released = model_file.load(samples / "identifier_ngram_v3.safetensors", Identifier)
+    updated = released.updated(visit_pages([40], 4, objects=4))
+    assert updated.summary()[0].startswith("Learned 5 sites from 20 visits")
+
+
 def test_an_update_refuses_what_would_lose_or_spoil_a_model(model, samples, tmp_path):
     (tmp_path / "link").symlink_to(model)
     with pytest.raises(UserError, match="stays as it is"):
