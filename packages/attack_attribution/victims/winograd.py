@@ -2,6 +2,9 @@
 
 Each 4 x 4 tile of output costs 36 multiplications a pair of channels instead of 144 (Lavin and
 Gray, 2016). Numba transforms the tiles, and the products are one batched matrix multiplication.
+
+The gradient is a convolution with mirrored, transposed filters. Transformed filters are four times
+the size of the weights, so the backward pass shares them, and mirrors each tile instead.
 """
 
 import math
@@ -27,14 +30,22 @@ _inlined = numba.njit(inline="always")
 
 
 @_inlined
-def _spread(source: Floats, at: int, target: Floats, to: int, stride: int, length: int) -> None:
+def _runs(at: int, length: int, count: int, mirrored: bool) -> tuple[np.uint64, np.uint64]:
+    """The start of the first of `count` adjacent runs, and the step to the next, modulo 2**64."""
+    start, step = (at + (count - 1) * length, -length) if mirrored else (at, length)
+    return np.uint64(start), np.uint64(step)
+
+
+@_inlined
+def _transform_input_axis(
+    source: Floats, at: int, target: Floats, to: int, stride: int, length: int, mirrored: bool
+) -> None:
     """The input transform along one axis: six runs of `length` floats give six, `stride` apart."""
-    a, n, t, s = np.uint64(at), np.uint64(length), np.uint64(to), np.uint64(stride)
-    b = a + n
-    c = b + n
-    d = c + n
-    e = d + n
-    f = e + n
+    a, step = _runs(at, length, 6, mirrored)
+    n, t, s = np.uint64(length), np.uint64(to), np.uint64(stride)
+    b, c = a + step, a + step + step
+    d, e = c + step, c + step + step
+    f = e + step
     for i in range(n):
         target[t + i] = _FOUR * (source[a + i] - source[c + i]) + (source[e + i] - source[c + i])
     t += s
@@ -51,22 +62,23 @@ def _spread(source: Floats, at: int, target: Floats, to: int, stride: int, lengt
 
 
 @_inlined
-def _gather(source: Floats, at: int, stride: int, target: Floats, to: int, length: int) -> None:
+def _transform_output_axis(
+    source: Floats, at: int, stride: int, target: Floats, to: int, length: int, mirrored: bool
+) -> None:
     """The output transform along one axis: six runs, `stride` apart, give four of `length`."""
-    a, s, t, n = np.uint64(at), np.uint64(stride), np.uint64(to), np.uint64(length)
-    b = a + s
-    c = b + s
-    d = c + s
-    e = d + s
+    t, step = _runs(to, length, 4, mirrored)
+    a, s, n = np.uint64(at), np.uint64(stride), np.uint64(length)
+    b, c = a + s, a + s + s
+    d, e = c + s, c + s + s
     f = e + s
     for i in range(n):
         near, far = source[b + i] + source[c + i], source[d + i] + source[e + i]
-        target[t + i], target[t + n + n + i] = source[a + i] + near + far, near + _FOUR * far
-    t += n
+        target[t + i], target[t + step + step + i] = source[a + i] + near + far, near + _FOUR * far
+    t += step
     for i in range(n):
         near, far = source[b + i] - source[c + i], source[d + i] - source[e + i]
         target[t + i] = near + _TWO * far
-        target[t + n + n + i] = near + _EIGHT * far + source[f + i]
+        target[t + step + step + i] = near + _EIGHT * far + source[f + i]
 
 
 @_inlined
@@ -78,7 +90,11 @@ def _corner(tile: int, height: int, width: int) -> tuple[int, int, int]:
 
 @_kernel
 def _transform_inputs(images: Floats, gate: Floats | None, first: int, tiles: Floats) -> None:
-    """Fill `tiles` (36, T, C) from `images` (N, H, W, C), read as 0 where `gate` is not above 0."""
+    """Fill `tiles` (36, T, C) from `images` (N, H, W, C), starting at tile number `first`.
+
+    In the backward pass, `gate` is the ReLU's output, and pixels count only where it is above 0.
+    """
+    backward = gate is not None
     _, height, width, channels = images.shape
     plane, row = tiles.shape[1] * channels, 6 * channels
     patch, half = np.empty(6 * row, np.float32), np.empty(6 * row, np.float32)
@@ -98,14 +114,20 @@ def _transform_inputs(images: Floats, gate: Floats | None, first: int, tiles: Fl
                 if gate is not None:
                     value = value if gates[at + i] > 0 else _ZERO
                 patch[to + i] = value
-        _spread(patch, 0, half, 0, row, row)
+        _transform_input_axis(patch, 0, half, 0, row, row, backward)
         for y in range(6):
-            _spread(half, y * row, out, 6 * y * plane + tile * channels, plane, channels)
+            _transform_input_axis(
+                half, y * row, out, 6 * y * plane + tile * channels, plane, channels, backward
+            )
 
 
 @_kernel
 def _transform_outputs(tiles: Floats, bias: Floats | None, first: int, images: Floats) -> None:
-    """Write `tiles` (36, T, C) into `images` (N, H, W, C); a `bias` is added and ReLU follows."""
+    """Write `tiles` (36, T, C) into `images` (N, H, W, C), starting at tile number `first`.
+
+    The forward pass adds a `bias`, and applies the ReLU.
+    """
+    backward = bias is None
     _, height, width, channels = images.shape
     plane, row = tiles.shape[1] * channels, 4 * channels
     half, patch = np.empty(6 * row, np.float32), np.empty(4 * row, np.float32)
@@ -115,8 +137,10 @@ def _transform_outputs(tiles: Floats, bias: Floats | None, first: int, images: F
     for tile in range(tiles.shape[1]):
         image, top, left = _corner(first + tile, height, width)
         for y in range(6):
-            _gather(products, 6 * y * plane + tile * channels, plane, half, y * row, channels)
-        _gather(half, 0, row, patch, 0, row)
+            _transform_output_axis(
+                products, 6 * y * plane + tile * channels, plane, half, y * row, channels, backward
+            )
+        _transform_output_axis(half, 0, row, patch, 0, row, backward)
         for y in range(min(4, height - top)):
             at = np.uint64(y * row)
             to = np.uint64(((image * height + top + y) * width + left) * channels)
@@ -186,14 +210,14 @@ class _ConvReLU(torch.autograd.Function):
         output = _convolve(images, layer.filters, layer.bias, None)
         if layer.pooled:
             _restore_ties(_pixels_first(output), TIE_TOLERANCE)
-        ctx.layer = layer
+        ctx.filters = layer.filters
         ctx.save_for_backward(output)
         return output
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         (output,) = ctx.saved_tensors
-        return _convolve(gradient, ctx.layer.reversed_filters, None, _pixels_first(output)), None
+        return _convolve(gradient, ctx.filters.mT, None, _pixels_first(output)), None
 
 
 class WinogradConvReLU(nn.Module):
@@ -204,7 +228,6 @@ class WinogradConvReLU(nn.Module):
         super().__init__()
         self.direct, self.pooled = conv, pooled
         self.filters = _transform_filters(conv.weight)
-        self.reversed_filters = _transform_filters(conv.weight.flip(2, 3).transpose(0, 1))
         bias = torch.zeros(conv.out_channels) if conv.bias is None else conv.bias
         self.bias = bias.detach().numpy()
 
