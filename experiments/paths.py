@@ -7,7 +7,8 @@ _PACKAGE = Path(__file__).absolute().parent
 #: None when installed from a wheel, which carries the config inside this package.
 CHECKOUT = None if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent
 CONF = (CHECKOUT or _PACKAGE) / "conf"
-RESULTS = CHECKOUT / "docs" / "results" if CHECKOUT else None
+#: The recorded results. Only a checkout has this folder.
+RESULTS = (CHECKOUT or _PACKAGE) / "docs" / "results"
 
 
 def runs_dir() -> Path:

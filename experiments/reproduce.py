@@ -39,7 +39,9 @@ def reproduce(
         raise unknown("profile", profile, config.options("profile"))
     filters = _parse_filters(where or [])
     pages = _pages(only or page_names())
-    published = paths.RESULTS if recorded and profile == RECORDED_PROFILE else None
+    published = (
+        paths.RESULTS if recorded and profile == RECORDED_PROFILE and paths.CHECKOUT else None
+    )
     files = sorted(published.glob("records/*.jsonl")) if published else []
     results = Results(profile, (record for file in files for record in read_records(file)))
 

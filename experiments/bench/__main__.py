@@ -4,14 +4,17 @@ import importlib
 import json
 import os
 import platform
+from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 from threadpoolctl import threadpool_limits
 
-from experiments import bench, paths
-from experiments.bench import Measurement
+from experiments import paths
+from experiments.bench import Measurement, Measurements
 from experiments.reporting import formats
 from experiments.reporting.sections import Table
 from forensic_core import progress, terminal
@@ -19,21 +22,27 @@ from forensic_core.errors import UserError, unknown
 from forensic_core.files import write_text
 from forensic_core.registry import public_modules
 
-NAMES = public_modules(bench.__name__)
 THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+COLUMNS = ["Benchmark", "Job", "Ours", "Peer", "Theirs", "Ratio", "Target", "Note"]
 
 
 def main(
-    names: Annotated[list[str] | None, typer.Argument(help=", ".join(NAMES))] = None,
-    publish: Annotated[bool, typer.Option(help="RunRecord the figures in docs/results.")] = False,
+    names: Annotated[
+        list[str] | None, typer.Argument(help="As in docs/results/benchmarks.md. By default, all.")
+    ] = None,
+    publish: Annotated[bool, typer.Option(help="Record the figures in docs/results.")] = False,
 ) -> None:
     """Measure speed and memory against peers."""
-    for name in set(names or []) - set(NAMES):
-        raise unknown("benchmark", name, NAMES)
-    measured: dict[str, list[Measurement]] = {}
-    for name in progress.track(names or NAMES, "Benchmarks"):
+    known = benchmarks()
+    for name in set(names or []) - known.keys():
+        raise unknown("benchmark", name, known)
+    if publish and not paths.RESULTS.is_dir():
+        raise UserError("--publish writes to docs/results, so it needs a checkout.")
+    measured = {}
+    for name in progress.track(names or known, "Benchmarks"):
         try:
-            measured[name] = importlib.import_module(f"{bench.__name__}.{name}").run()
+            with TemporaryDirectory() as folder:
+                measured[name] = list(known[name](Path(folder)))
         except UserError as error:
             progress.note(f"Skipped {name}: {error}")
     formats.show(_table(measured))
@@ -41,50 +50,35 @@ def main(
         _publish(measured)
 
 
+def benchmarks() -> dict[str, Callable[[Path], Measurements]]:
+    """Return every benchmark, by name."""
+    modules = (f"experiments.bench.{name}" for name in public_modules("experiments.bench"))
+    return {x.__name__: x for name in modules for x in importlib.import_module(name).BENCHMARKS}
+
+
 def _table(measured: dict[str, list[Measurement]]) -> Table:
-    def target(row: Measurement) -> str:
-        if row.target is None:
-            return ""
-        return f"{row.target:g}, {'met' if row.ratio >= row.target else 'missed'}"
-
-    def cost(value: float, unit: str) -> str:
-        return f"{float(f'{value:.3g}'):g} {unit}"
-
-    rows = [
-        [
-            name,
-            row.job,
-            cost(row.ours, row.unit),
-            row.peer,
-            cost(row.theirs, row.unit),
-            f"{row.ratio:.2f}",
-            target(row),
-            row.note,
-        ]
-        for name, comparisons in sorted(measured.items())
-        for row in comparisons
-    ]
-    columns = ["Benchmark", "Job", "Ours", "Peer", "Theirs", "Ratio", "Target", "Note"]
+    rows = [[name, *_cells(row)] for name in sorted(measured) for row in measured[name]]
     method = (
         "Times are CPU time on one thread, and the ratio is theirs over ours in the same run. "
         f"Machine: {platform.machine()}, {os.cpu_count()} cores."
     )
-    return Table("Benchmarks", columns, rows, [method])
+    return Table("Benchmarks", COLUMNS, rows, [method])
+
+
+def _cells(row: Measurement) -> list[str]:
+    ours, theirs = (f"{float(f'{cost:.3g}'):g} {row.unit}" for cost in (row.ours, row.theirs))
+    ratio = row.theirs / row.ours
+    target = f"{row.target:g}, {'met' if ratio >= row.target else 'missed'}" if row.target else ""
+    return [row.job, ours, row.peer, theirs, f"{ratio:.2f}", target, row.note]
 
 
 def _publish(measured: dict[str, list[Measurement]]) -> None:
-    if paths.RESULTS is None:
-        raise UserError("--publish writes to docs/results, so it needs a checkout.")
     folder = paths.RESULTS / "records" / "bench"
-    for name, comparisons in measured.items():
-        text = json.dumps([asdict(row) for row in comparisons], indent=1, default=float)
+    for name, rows in measured.items():
+        text = json.dumps([asdict(row) for row in rows], indent=1, default=float)
         write_text(folder / f"{name}.json", text + "\n")
-    table = _table(
-        {
-            path.stem: [Measurement(**row) for row in json.loads(path.read_bytes())]
-            for path in folder.glob("*.json")
-        }
-    )
+    stored = {path.stem: json.loads(path.read_bytes()) for path in folder.glob("*.json")}
+    table = _table({name: [Measurement(**row) for row in rows] for name, rows in stored.items()})
     blocks = ["# Benchmarks", "Generated by `make bench`.", formats.markdown(table), *table.notes]
     write_text(paths.RESULTS / "benchmarks.md", "\n\n".join(blocks) + "\n")
 
