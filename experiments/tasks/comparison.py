@@ -10,8 +10,9 @@ import numpy as np
 from attack_attribution import corpus, victims
 from attack_attribution.attacks import Attack
 from attack_attribution.classes import AttackClass
+from attack_attribution.consistency import attributor
 from attack_attribution.images.photos import Photo, View
-from attack_attribution.investigation.comparing import compare, comparison
+from attack_attribution.investigation.comparing import compare
 from attack_attribution.scanning import Verdict, scan
 from attack_attribution.scanning.scanner import SHIPPED
 from experiments.cell import Cell, Data, Outcome, Task
@@ -38,7 +39,9 @@ Pair = tuple[np.ndarray, np.ndarray, AttackClass, str]
 
 
 @dataclass(kw_only=True)
-class Comparison(Task):
+class AttributionWithOriginal(Task):
+    """How often `compare` and a blind scan get the family and the parameters right."""
+
     version: ClassVar[int] = 2
     fans_out: ClassVar[bool] = True
     headline: ClassVar[tuple[str, ...]] = tuple(
@@ -52,7 +55,7 @@ class Comparison(Task):
     minimal: dict[str, int] = field(default_factory=dict)
 
     def fingerprint(self, data: Data) -> str:
-        models = [cache.sha256(path) for path in (SHIPPED, comparison.SHIPPED)]
+        models = [cache.sha256(path) for path in (SHIPPED, attributor.SHIPPED)]
         return cache.key(super().fingerprint(data), models, [*map(victims.identity, self.victims)])
 
     def run(self, cell: Cell) -> Outcome:

@@ -65,7 +65,7 @@ class _Group:
 
 @dataclass(frozen=True)
 class _Column:
-    """A fitted detector or, without one, a scan. `key` is a digest of what made it."""
+    """One column of the table: a fitted detector or else a scan. `key` is its cache key."""
 
     key: str
     detector: Detector | None = None

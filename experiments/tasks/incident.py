@@ -29,21 +29,21 @@ from forensic_core import cache, progress
 from forensic_core.evaluation.intervals import Metrics, prefixed, rate
 
 LOSSLESS, JPEG_75 = Storage(), Storage("JPEG", 75)
-#: Uploads are saved in these ways in turn.
+#: Uploads are saved in these storages in turn.
 LOSSY = (JPEG_75, Storage("WEBP", 80), Storage("JPEG", 90))
 #: The attacks of minimal norm, which no compression leaves working.
 MINIMAL = ("cw", "deepfool")
 #: Further kinds of attack: the plug-in, its steps, and the epsilons that it takes in turn.
 PLUG_INS = {"adaptive": ("through_edits", 30, (4, 8)), "embedding": ("on_embedding", 8, (8,))}
 #: An attack on an encoder works if it takes the embedding's cosine with the original's below this.
-TURNED = 0.5
+FOOLED_COSINE = 0.5
 #: The greatest epsilon that counts in restoration.
 RESTORABLE = 8
 
 
 @dataclass
 class Attacks:
-    """A row for `_test_attacks.jobs`, or of a kind in `PLUG_INS`. The victim is the classifier.
+    """`count` attacks of a kind in `_test_attacks` or `PLUG_INS`, made on the classifier.
 
     Attributes:
         victim: Another network to make them on. Except for `embedding`, they then only test that
@@ -76,6 +76,8 @@ class Case:
 
 @dataclass(kw_only=True)
 class Incident(Task):
+    """The error rates of a `Guard` in each case, and over all of them."""
+
     version: ClassVar[int] = 2
     fans_out: ClassVar[bool] = True
     headline: ClassVar[tuple[str, ...]] = (
@@ -103,7 +105,7 @@ class Incident(Task):
 
 
 class _Tally:
-    """For each measure of one case, whether it held for each image, and that image's photo."""
+    """Runs one case. `hits` holds, for each metric, every image's outcome and source photo."""
 
     def __init__(self, case: Case, photos: Sequence[Photo]) -> None:
         self.hits: dict[str, list[tuple[bool, str]]] = defaultdict(list)
@@ -113,7 +115,7 @@ class _Tally:
         self._scan_benign(photos[::-1][: case.benign])
         if self._is_labelled:
             most = max((row.count for row in case.attacks), default=0)
-            photos = list(islice(_known(self._model, photos), most))
+            photos = list(islice(_correctly_classified(self._model, photos), most))
         for row in case.attacks:
             made = corpus.generate(_jobs(photos, row, case.classifier)).without_failures()
             for index, record in enumerate(progress.track(made.records, f"Scanning {row.kind}")):
@@ -123,36 +125,39 @@ class _Tally:
                     continue
                 if row.kind == "embedding" or self._is_labelled:
                     storage = JPEG_75
-                ways = {"adaptive": [LOSSLESS, JPEG_75], **{kind: [LOSSLESS] for kind in MINIMAL}}
-                for way in ways.get(row.kind, [storage]):
-                    if self._works(made.original(index), pixels := way(made[index])):
+                storages = {
+                    "adaptive": [LOSSLESS, JPEG_75],
+                    **{kind: [LOSSLESS] for kind in MINIMAL},
+                }
+                for way in storages.get(row.kind, [storage]):
+                    if self._succeeds(made.original(index), pixels := way(made[index])):
                         self._scan_attack(record, pixels, row.kind, way)
 
     def _scan_benign(self, photos: Sequence[Photo]) -> None:
         """ImageNet's photos are scanned as their own JPEG files, and others as uploads."""
         storages = cycle([*LOSSY, LOSSLESS])
         for photo, storage in zip(progress.track(photos, "Benign"), storages, strict=False):
-            said = self._guard.scan(photo.path if self._is_labelled else storage(_view(photo)))
-            self._count(photo.digest, said.verdict == "adversarial", "false_alarms")
+            verdict = self._guard.scan(photo.path if self._is_labelled else storage(_view(photo)))
+            self._count(photo.digest, verdict.verdict == "adversarial", "false_alarms")
             names = ["jpeg_cleared"] * (self._is_labelled or storage.format == "JPEG")
-            self._count(photo.digest, said.verdict == "clean", "benign_cleared", *names)
+            self._count(photo.digest, verdict.verdict == "clean", "benign_cleared", *names)
 
     def _scan_attack(self, record: Record, pixels: np.ndarray, kind: str, storage: Storage) -> None:
-        found, said = self._examine(pixels)
+        found, verdict = self._examine(pixels)
         if kind in (*PLUG_INS, *MINIMAL):
             names = ["minimal" if kind in MINIMAL else kind + "_jpeg" * bool(storage.format)]
         else:
             names = ["lossy", str(storage.format).lower()]
             names += ["unseen"] * (kind in _test_attacks.UNSEEN)
         self._count(record.photo, found.is_alarm, *(f"{name}_caught" for name in names))
-        self._count(record.photo, said.verdict == "clean", f"{names[0]}_cleared")
+        self._count(record.photo, verdict.verdict == "clean", f"{names[0]}_cleared")
         blind = scan(pixels).verdict == "adversarial"
         self._count(record.photo, blind, f"{names[0]}_caught_blind")
         if kind in MINIMAL:
-            self._count(record.photo, said.own_network == "yes", "own_yes")
+            self._count(record.photo, verdict.own_network == "yes", "own_yes")
         if self._is_labelled and record.linf <= RESTORABLE:
             repair = self._guard.repair_examined(found, "JPEG") if found.is_alarm else None
-            self._count(record.photo, said.restored_prediction == record.before, "restored")
+            self._count(record.photo, verdict.restored_prediction == record.before, "restored")
             self._count(
                 record.photo, bool(repair and repair.prediction == record.before), "repaired"
             )
@@ -160,23 +165,25 @@ class _Tally:
                 self._count(record.photo, repair.prediction == record.before, "recovered_right")
 
     def _scan_unrelated(self, record: Record, attacked: np.ndarray, storage: Storage) -> None:
-        found, said = self._examine(pixels := storage(attacked))
+        found, verdict = self._examine(pixels := storage(attacked))
         self._count(record.photo, found.is_alarm, "unrelated_caught")
         self._count(record.photo, scan(pixels).verdict == "adversarial", "unrelated_caught_blind")
         if found.is_alarm:
-            self._count(record.photo, said.own_network == "yes", "other_yes")
+            self._count(record.photo, verdict.own_network == "yes", "other_yes")
 
     def _examine(self, pixels: np.ndarray) -> tuple[Examination, ModelVerdict]:
         found = self._guard.examiner.examine(Frame(pixels))
         assert isinstance(found.verdict, ModelVerdict)
         return found, found.verdict
 
-    def _works(self, original: np.ndarray, attacked: np.ndarray) -> bool:
+    def _succeeds(self, original: np.ndarray, attacked: np.ndarray) -> bool:
         before, after = (
             output_on(self._model, self._model.receive(x)) for x in (original, attacked)
         )
         if self._model.is_encoder:
-            return bool(before @ after < TURNED * np.linalg.norm(before) * np.linalg.norm(after))
+            return bool(
+                before @ after < FOOLED_COSINE * np.linalg.norm(before) * np.linalg.norm(after)
+            )
         return bool(before.argmax() != after.argmax())
 
     def _count(self, photo: str, held: bool, *names: str) -> None:
@@ -188,7 +195,7 @@ def _view(photo: Photo) -> np.ndarray:
     return View(photo, CLASSIFIER_SIZE, resize=CLASSIFIER_SIZE).pixels()
 
 
-def _known(model: ProtectedModel, photos: Sequence[Photo]) -> Iterator[Photo]:
+def _correctly_classified(model: ProtectedModel, photos: Sequence[Photo]) -> Iterator[Photo]:
     """The ImageNet photos whose class, which their name gives, the model gets right."""
     from timm.data import ImageNetInfo
 

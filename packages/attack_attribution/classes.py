@@ -21,7 +21,7 @@ PARAMETERS = {"epsilon": "eps", "step_size": "ss", "steps": "ns"}
 
 @dataclass(frozen=True)
 class AttackClass:
-    """For clean images, `victim` and `family` are `CLEAN` and there are no parameters."""
+    """The victim, family and parameters that a label names. A clean image has only defaults."""
 
     victim: str = CLEAN
     family: str = CLEAN
@@ -54,7 +54,7 @@ class AttackClass:
 
 
 def in_reading_order(labels: Iterable[str]) -> list[str]:
-    """The distinct labels as the paper lists them: clean, then by victim, family and strength."""
+    """Return the distinct labels in the paper's order: clean, then by victim, family, strength."""
 
     def place(label: str) -> tuple[object, ...]:
         meaning = AttackClass.parse(label)
@@ -65,7 +65,7 @@ def in_reading_order(labels: Iterable[str]) -> list[str]:
 
 
 def class_table(labels: Iterable[str]) -> ClassTable:
-    """The labels with a column for each meta-class and each parameter."""
+    """Return a table of the labels, with a column for each meta-class and each parameter."""
     meanings = [AttackClass.parse(label) for label in labels]
     columns = ("label", "verdict", "attribution", "victim", "family", *PARAMETERS)
     values = {name: [getattr(meaning, name) for meaning in meanings] for name in columns}

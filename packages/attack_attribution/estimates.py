@@ -1,4 +1,4 @@
-"""A quantity as shares of some points on a scale, which can say how unsure it is."""
+"""Estimating a quantity by classification over the points of a scale, which gives an interval."""
 
 import numpy as np
 
@@ -15,13 +15,16 @@ Estimate = tuple[float, tuple[float, float]]
 
 
 def shared_between(points: np.ndarray, values: np.ndarray | float) -> np.ndarray:
-    """(..., points) shares whose mean is each value: all on its two neighbours. None for NaN."""
+    """Return (..., points) soft labels, split between the two points nearest each value.
+
+    Their mean is the value. A NaN gets zeros.
+    """
     places = np.asarray(np.interp(values, points, np.arange(len(points))))
     return np.nan_to_num(np.maximum(0, 1 - np.abs(np.arange(len(points)) - places[..., None])))
 
 
 def summarise(scale: np.ndarray, shares: np.ndarray) -> Estimate | None:
-    """The median and the 90 % interval, or None where that is too wide to mean anything."""
+    """Return the median and 90 % interval of a distribution, or None if that is too wide."""
     half = (scale[1] - scale[0]) / 2
     edges = np.r_[scale - half, scale[-1] + half]
     quantiles = 2 ** np.interp([0.05, 0.5, 0.95], np.r_[0, shares.cumsum()], edges)

@@ -1,4 +1,4 @@
-"""The three ways in which Goebel et al. show an image to their network.
+"""The three front ends of Goebel et al., which turn an image into the input of their network.
 
 Each takes (height, width, 3) uint8 pixels and gives integers, with the channels first.
 """
@@ -19,17 +19,17 @@ def direct(pixels: np.ndarray) -> np.ndarray:
 
 
 def laplacian(pixels: np.ndarray) -> np.ndarray:
-    """(3, height, width) signed residuals. Borders are reflected."""
+    """Return (3, height, width) signed residuals. Borders are reflected."""
     return ndimage.correlate(direct(pixels).astype(np.int16), _LAPLACIAN[None], mode="reflect")
 
 
 def wrapped_laplacian(pixels: np.ndarray) -> np.ndarray:
-    """The residual as the authors' code computes it: with the centre at +8, and modulo 256."""
+    """Return the residual as the authors' code computes it: centre at +8, and modulo 256."""
     return (-laplacian(pixels)).astype(np.uint8)
 
 
 def cooccurrence(pixels: np.ndarray) -> np.ndarray:
-    """(6, 256, 256) counts of adjacent values: red, green and blue downwards, then rightwards."""
+    """Return (6, 256, 256) counts of adjacent values: RGB downwards, then RGB rightwards."""
     if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
         raise ValueError(f"Expected (height, width, 3) uint8, not {pixels.shape} {pixels.dtype}")
     counts = np.zeros((6, _PITCH, _PITCH), np.int32)

@@ -39,17 +39,14 @@ NETWORKS = {
 MINIMAL_STRIDE = 9
 #: The share of images that are saved without loss.
 LOSSLESS = 0.3
-#: Smaller classifiers are imitated by keeping some logits: from the least number of classes that
-#: a fusion serves, to the numbers that it is fitted to.
+#: Smaller classifiers are imitated from the networks' logits. For the least number of classes that
+#: a fusion serves, these are the numbers that it is fitted to.
 CLASS_COUNTS = {2: (2, 2), 3: (3, 5), 7: (8, 16), 30: (40, 100), 200: (1000,)}
+#: The share of their benign examples that come from a random linear head.
+RANDOM_HEADS = 0.5
 
 #: An example, and the class that its image had before any attack.
 Measured = tuple[LabelledResponse, int]
-
-
-def build() -> Fusions:
-    """Measure the networks' responses, which are kept in the cache, and fit the fusions."""
-    return fit(measure())
 
 
 def measure() -> list[Measured]:
@@ -64,8 +61,8 @@ def measure() -> list[Measured]:
         for pixels in benign:
             response = _respond(model, pixels)
             measured.append((_labelled(model, pixels, response, 0), response.prediction))
-        minimal = ((x, _just_across(model, x)) for x in benign[::MINIMAL_STRIDE])
-        measured += _working(model, chain(_attacks(rng, corpus, name), minimal))
+        minimal = ((x, _minimal_attack(model, x)) for x in benign[::MINIMAL_STRIDE])
+        measured += _successful(model, chain(_attacks(rng, corpus, name), minimal))
     return measured
 
 
@@ -81,7 +78,7 @@ def fit(measured: Sequence[Measured]) -> Fusions:
 
 
 def _benign(rng: Generator, model: ProtectedModel, photos: Sequence[Photo]) -> Iterator[np.ndarray]:
-    """A third are files after the model's own resize. The rest were uploaded at its size."""
+    """Yield benign inputs: a third through the model's own resize, the rest saved at its size."""
     for photo in photos:
         if rng.random() < 1 / 3:
             yield model.receive(photo.pixels())
@@ -95,20 +92,20 @@ def _attacks(rng: Generator, corpus: Corpus, name: str) -> Iterator[tuple[np.nda
             yield corpus.original(row), _saved(rng, corpus[row])
 
 
-def _just_across(model: ProtectedModel, pixels: np.ndarray) -> np.ndarray:
+def _minimal_attack(model: ProtectedModel, pixels: np.ndarray) -> np.ndarray:
     """An attack of minimal norm: linearised steps to the second class, until it holds in 8 bits."""
     attacked, (logits,) = pixels.astype(np.float32), model.outputs([pixels])
     second, first = logits.argsort()[-2:].tolist()
     for _ in range(8):
-        slope = model.gradient(attacked, lambda x: x[second] - x[first]) / 255  # a grey level
-        attacked += 1.5 * (logits[first] - logits[second] + 0.3) * slope / np.sum(slope**2)
+        gradient = model.gradient(attacked, lambda x: x[second] - x[first]) / 255  # a grey level
+        attacked += 1.5 * (logits[first] - logits[second] + 0.3) * gradient / np.sum(gradient**2)
         (logits,) = model.outputs([to_bytes(attacked.clip(0, 255))])
         if logits.argmax() != first:
             break
     return to_bytes(attacked.clip(0, 255))
 
 
-def _working(
+def _successful(
     model: ProtectedModel, pairs: Iterable[tuple[np.ndarray, np.ndarray]]
 ) -> Iterator[Measured]:
     for original, pixels in pairs:
@@ -146,13 +143,18 @@ def _labelled(
 def _fewer_classes(
     rng: Generator, example: LabelledResponse, truth: int, count: int
 ) -> LabelledResponse:
-    """The example with `count` of its logits: the predicted and the true class, and others.
+    """The example as a classifier of `count` classes might give it.
 
-    The closest rival is kept too, or else every image would be an easy one.
+    Most keep some logits: those of the predicted, true and runner-up classes, and random others.
+    That imitates a confident classifier. The null must hold for one with small margins too, so some
+    benign examples pass through a random linear head instead.
     """
-    response = example.response
-    needed = [response.prediction, truth, response.rival]
-    kept = [*dict.fromkeys([*needed, *rng.permutation(len(response.output))])][:count]
+    response, classes = example.response, len(example.response.output)
+    if count < classes and not example.weight and rng.random() < RANDOM_HEADS:
+        head = rng.standard_normal((classes, count), np.float32)
+        return example._replace(response=Response(response.output @ head, response.copies @ head))
+    needed = [response.prediction, truth, response.runner_up]
+    kept = [*dict.fromkeys([*needed, *rng.permutation(classes)])][:count]
     fewer = replace(response, output=response.output[kept], copies=response.copies[:, kept])
     overturned = fewer.copies.mean(axis=0).argmax() != fewer.prediction
     return example._replace(response=replace(fewer, alignment=fewer.alignment * overturned))
@@ -160,4 +162,4 @@ def _fewer_classes(
 
 if __name__ == "__main__":
     with terminal.command():
-        model_file.save(fusion.SHIPPED, build())
+        model_file.save(fusion.SHIPPED, fit(measure()))

@@ -18,7 +18,7 @@ NAMES = ModelNames(
         "guard": "attack_attribution.scanning.guard:SavedGuard",
         "fusion": "attack_attribution.consistency.fusion:Fusion",
         "fusions": "attack_attribution.consistency.fusion:Fusions",
-        "attributor": "attack_attribution.investigation.comparing.attributor:Attributor",
+        "attributor": "attack_attribution.consistency.attributor:Attributor",
         # These are only in files of earlier releases.
         "detector/wide": "attack_attribution.migrations:WideV2",
         "calibration": "attack_attribution.migrations:CalibrationV2",

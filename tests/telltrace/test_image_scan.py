@@ -3,35 +3,22 @@ import hashlib
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from attacked_images import attacked, clean
-from PIL import Image
+from image_files import MARKUP, rows, save, telltrace
 from skimage import data
-from typer.testing import CliRunner
 
 from attack_attribution.scanning import scan, scan_batch, scan_files
 from forensic_core.errors import UserError
-from telltrace.app import app
-
-MARKUP = "<img src=x onerror=alert(1)>.png"
-
-
-def telltrace(*arguments):
-    return CliRunner().invoke(app, ["image", *map(str, arguments)], catch_exceptions=False)
-
-
-def rows(result):
-    return {Path(row["path"]).name: row for row in map(json.loads, result.stdout.splitlines())}
 
 
 @pytest.fixture
 def folder(tmp_path):
-    Image.fromarray(attacked(8)).save(tmp_path / MARKUP)
-    Image.fromarray(clean()).save(tmp_path / "clean.PNG")
-    Image.fromarray(data.coffee()[:20, :160]).save(tmp_path / "small.bmp")
+    save(tmp_path / MARKUP, attacked(8))
+    save(tmp_path / "clean.PNG", clean())
+    save(tmp_path / "small.bmp", data.coffee()[:20, :160])
     (tmp_path / "broken.jpg").write_text("no image")
     (tmp_path / "notes.txt").write_text("passed over")
     return tmp_path
@@ -39,9 +26,8 @@ def folder(tmp_path):
 
 def test_bad_files_get_their_own_rows_and_the_rest_go_on(folder, notes):
     (folder / "empty").mkdir()
-    result = telltrace("scan", folder / "absent.png", folder / "empty", folder, "--format", "json")
-    found = rows(result)
-    assert result.exit_code == 1
+    assert telltrace("scan", folder / "empty").exit_code == 1
+    found = rows("scan", folder / "absent.png", folder / "empty", folder)
     assert {name: row.get("verdict") for name, row in found.items()} == {
         **dict.fromkeys(["absent.png", "empty", "broken.jpg"]),
         **{MARKUP: "adversarial", "clean.PNG": "clean", "small.bmp": "inconclusive"},
@@ -55,7 +41,7 @@ def test_bad_files_get_their_own_rows_and_the_rest_go_on(folder, notes):
 
 def test_every_lossless_container_gives_the_same_verdict(tmp_path):
     for suffix in ("png", "tif", "bmp", "webp"):
-        Image.fromarray(attacked()).save(tmp_path / f"a.{suffix}", lossless=True)
+        save(tmp_path / f"a.{suffix}", attacked(), lossless=True)
     np.savez(tmp_path / "a.npz", np.stack([attacked().transpose(2, 0, 1) / 255] * 2))
     result = telltrace("scan", tmp_path, "--format", "csv")
     table = list(csv.DictReader(result.stdout.splitlines()))
@@ -77,9 +63,9 @@ def test_a_check_fails_if_a_skipped_array_may_hold_images(tmp_path):
 
 def test_a_normalised_array_gets_the_verdict_of_its_pixels_and_names_its_scale(tmp_path):
     np.save(tmp_path / "a.npy", (attacked(8) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225])
-    found = rows(telltrace("scan", tmp_path, "--format", "json"))["a.npy"]
+    found = rows("scan", tmp_path)["a.npy"]
     assert (found["scale"], found["epsilon"]) == ("imagenet", scan(attacked(8)).epsilon)
-    stated = rows(telltrace("scan", tmp_path, "--format", "json", "--scale", "-3..3"))["a.npy"]
+    stated = rows("scan", tmp_path, "--scale", "-3..3")["a.npy"]
     assert stated["scale"] == "-3..3"
 
 
@@ -115,9 +101,9 @@ def test_a_report_is_written_though_nobody_reads_the_rows(tmp_path):
 
 def test_a_cluster_gives_the_same_rows(folder, dask_cluster, monkeypatch):
     monkeypatch.chdir(folder)
-    local = rows(telltrace("scan", ".", "--format", "json"))
+    local = rows("scan", ".")
     address = dask_cluster.scheduler_address
-    assert rows(telltrace("scan", ".", "--format", "json", "--cluster", address)) == local
+    assert rows("scan", ".", "--cluster", address) == local
 
 
 def test_evaluating_on_ones_own_images(tmp_path):

@@ -1,4 +1,4 @@
-"""Edits that keep an image's subject and upset an attack. Images are (H, W, 3) uint8."""
+"""Edits that keep an image's content and disrupt an attack. Images are (H, W, 3) uint8."""
 
 import math
 import zlib

@@ -38,10 +38,10 @@ class LabelledResponse(NamedTuple):
 
 @dataclass(kw_only=True)
 class Fusion(Method):
-    """Two logistic regressions: on the first copies and, where those leave doubt, on all.
+    """A two-stage logistic regression: on the first copies and, if it scores high, on all of them.
 
     Settings:
-        doubted: The share of benign images that go on to the second.
+        doubted: The share of benign images that go on to the second stage.
         cleared: The share of benign images that are called clean, or fewer if more than
             `miss_rate` of the working attacks would be.
         prior_weight: How many of a user's benign images the fitted null counts for.
@@ -66,22 +66,18 @@ class Fusion(Method):
         p_values = np.array(scanned, float)
         p_values[~attacked] = (rankdata(p_values[~attacked]) - 0.5) / np.sum(~attacked)
         firsts = [replace(x, copies=x.copies[:FIRST_COPIES], alignment=0) for x in responses]
+        cross_validated = functools.partial(
+            cross_val_predict,
+            cv=LeaveOneGroupOut(),
+            params={"sample_weight": counts},
+            method="decision_function",
+        )
         self.weights_, held_out = [], []
         for stage in (firsts, responses):
             inputs = np.array([*map(_inputs, stage, p_values)])
             regression = LogisticRegression(C=10, max_iter=1000).fit(inputs, attacked, counts)
             self.weights_.append(np.append(regression.coef_, regression.intercept_))
-            options = {"cv": LeaveOneGroupOut(), "params": {"sample_weight": counts}}
-            held_out.append(
-                cross_val_predict(
-                    regression,
-                    inputs,
-                    attacked,
-                    groups=networks,
-                    method="decision_function",
-                    **options,
-                )
-            )
+            held_out.append(cross_validated(regression, inputs, attacked, groups=networks))
         self.doubt_from_ = float(np.quantile(held_out[0][~attacked], 1 - self.doubted))
         scores = np.where(held_out[0] < self.doubt_from_, *held_out)
         missed = np.quantile(
@@ -118,7 +114,7 @@ class Fusion(Method):
 
 @dataclass(kw_only=True)
 class Fusions(Method):
-    """A fusion for each kind of model. Fewer classes give a noisier measure of the spread.
+    """A fusion for encoders, and one for each range of the number of classes.
 
     Settings:
         classifiers: By the least number of classes that each serves.
@@ -127,7 +123,7 @@ class Fusions(Method):
     encoders: Fusion
     classifiers: dict[int, Fusion]
 
-    def suiting(self, response: Response) -> Fusion:
+    def for_response(self, response: Response) -> Fusion:
         """Return the fusion for the model that gave this response."""
         if response.is_embedding:
             return self.encoders

@@ -1,5 +1,6 @@
 """The user's classifier or encoder, called on images in grey levels."""
 
+import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from torch.export import ExportedProgram
 
 from attack_attribution import victims
 from attack_attribution.images.reading import to_bytes
-from attack_attribution.victims import exported, hub, own
+from attack_attribution.victims import hub, own
 from forensic_core.errors import UserError, parameter
 from forensic_core.files import AnyPath
 from forensic_core.time_limit import check_time
@@ -43,7 +44,7 @@ class ProtectedModel:
     ) -> None:
         #: The name that it was loaded by, or None for a network that came loaded.
         self.name = os.fspath(source) if isinstance(source, str | os.PathLike) else None
-        self._arguments = (self.name or source, input_size, encoder)
+        self._arguments = self.name or source, input_size, encoder
         if self.name is not None:
             self._network = victims.load(self.name, encoders=True)
             self.preprocessing = victims.preprocessing_of(self.name)
@@ -61,14 +62,14 @@ class ProtectedModel:
             self.preprocessing = own.squashing(input_size)
         self.label = self.name or "your model"
         self.is_encoder = encoder or bool(getattr(self._network, "is_encoder", False))
-        self._batch = (exported.input_shape(self._network) or (1,))[0] or 1
+        self._batch = (own.input_shape(self._network) or (1,))[0] or 1
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments
+        return open_model, self._arguments
 
     def receive(self, pixels: np.ndarray) -> np.ndarray:
-        """Return the image after the model's resize and crop. One of that size has had them."""
+        """Return the image after the model's resize and crop, unless it already has that size."""
         if self.preprocessing.size not in (None, pixels.shape[:2]):
             return self.preprocessing(to_bytes(pixels))
         if not self.preprocessing.size and pixels.shape[0] * pixels.shape[1] > MOST_PIXELS:
@@ -95,7 +96,7 @@ class ProtectedModel:
         return gradient[0].nan_to_num(0, 0, 0).permute(1, 2, 0).numpy()
 
     def _call(self, image: Tensor) -> Tensor:
-        """One image at a time, so that no answer depends on a batch."""
+        """Run the network on one image, so that no output depends on the rest of a batch."""
         check_time()
         tensors = chain(self._network.parameters(), self._network.buffers())
         like = next((each for each in tensors if each.is_floating_point()), image)
@@ -127,6 +128,20 @@ class ProtectedModel:
             f"{self.label} must return a tensor of logits or an embedding for each image, with "
             f"two finite values or more. It returned {shape or type(output).__name__}."
         )
+
+
+def open_model(
+    source: ModelSource, input_size: int | tuple[int, int] | None = None, encoder: bool = False
+) -> ProtectedModel:
+    """Return a `ProtectedModel`. A named one is opened once in each process, and then shared."""
+    if isinstance(source, str | os.PathLike):
+        # A saved guard gives its size as a list, which cannot be a key.
+        size = tuple(input_size) if isinstance(input_size, list) else input_size
+        return _open_named(os.fspath(source), size, encoder)
+    return ProtectedModel(source, input_size, encoder)
+
+
+_open_named = functools.lru_cache(maxsize=2)(ProtectedModel)
 
 
 def _tensor(image: np.ndarray) -> Tensor:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from scipy import ndimage
 
-from attack_attribution.consistency import alignment, edits
+from attack_attribution.consistency import edits, gradients
 from attack_attribution.images.reading import to_bytes
 
 if TYPE_CHECKING:  # these import torch
@@ -20,7 +20,7 @@ FIRST_COPIES = 2
 EXTRAPOLATION = 0.5
 #: A map of features, such as an autoencoder's code, is compared at these shares of each side.
 _MAP_PLACES = np.linspace(0.2, 0.8, 6)
-#: Resampled copies have maps that are more alike than embeddings are, by about this factor.
+#: Feature maps vary less among copies than embeddings do, by about this factor.
 _MAP_SPREAD = 1.3
 
 
@@ -31,8 +31,8 @@ class Response:
     Attributes:
         output: (d,) logits or an embedding.
         copies: (copies, d), the same for each edited copy.
-        alignment: Of the image's detail with the gradient from `rival` to `prediction`. It is 0
-            until measured, and for a model without a gradient.
+        alignment: The match of the image's detail with the gradient of `objective`. It is 0 until
+            measured, and for a model without a gradient.
         is_map: Whether the embedding was read from a map of features.
     """
 
@@ -44,7 +44,7 @@ class Response:
 
     @classmethod
     def measure(cls, model: "ProtectedModel", pixels: np.ndarray) -> Self:
-        """Ask about an image as the model receives it, and about its first copies."""
+        """Run the model on an image, already preprocessed, and on its first edited copies."""
         outputs = model.outputs([pixels])
         (output,) = _vectors(outputs, [edits.Edit()], pixels.shape)
         copies = _on_copies(model, pixels, slice(FIRST_COPIES))
@@ -60,7 +60,7 @@ class Response:
         if self.is_embedding or whole.copies.mean(axis=0).argmax() == self.prediction:
             return whole
         gradient = model.gradient(pixels, whole.objective)
-        return replace(whole, alignment=alignment.alignment(pixels, gradient))
+        return replace(whole, alignment=gradients.alignment(pixels, gradient))
 
     @property
     def prediction(self) -> int:
@@ -72,23 +72,23 @@ class Response:
         return int(self._extrapolated.argmax())
 
     @property
-    def rival(self) -> int:
-        """The class other than the prediction that the copies have the most of."""
+    def runner_up(self) -> int:
+        """The class, other than the prediction, with the highest mean logit on the copies."""
         return self._best_other(self.copies.mean(axis=0))
 
     def objective(self, output: "Tensor") -> "Tensor":
-        """Return what an attack would have raised to take an output away from the copies'."""
+        """Return the loss that an attack would have raised to move `output` from the copies'."""
         if output.ndim > 1:  # a map, which is compared only at some places
             return output.square().sum()
         if self.is_embedding:
             return output @ output.new_tensor(self.output - self.copies.mean(axis=0))
-        return output[self.prediction] - output[self.rival]
+        return output[self.prediction] - output[self.runner_up]
 
     def features(self) -> list[float]:
-        """Return how unusual the image is among its copies, whatever the scale of the outputs.
+        """Return the fusion's features, which do not depend on the scale of the outputs.
 
-        A benign image is just one more of its copies. So each change is measured in units of the
-        spread among them.
+        A benign image's output is distributed like its copies', so each change is measured in units
+        of their standard deviation.
         """
         output, copies = self.output.astype(float), self.copies.astype(float)
         if not self.is_embedding:  # a softmax ignores the mean
@@ -100,7 +100,10 @@ class Response:
         if self.is_embedding:
             return [distance]
         top, risen = self.prediction, self._best_other(self._extrapolated)
-        margins = [output[top] - output[self._best_other(output)], usual[top] - usual[self.rival]]
+        margins = [
+            output[top] - output[self._best_other(output)],
+            usual[top] - usual[self.runner_up],
+        ]
         drop, rise, margin, margin_left = np.arcsinh(
             [change[top], -change[risen], *(np.array(margins) / spread)]
         )

@@ -1,7 +1,8 @@
-"""Running jobs to make a corpus. Images that already exist are not made again."""
+"""Making a corpus from jobs, each of which describes one image. Existing images are reused."""
 
 import functools
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -9,14 +10,94 @@ import numpy as np
 import torch
 
 from attack_attribution import victims
-from attack_attribution.attacks import Attacker, as_tensor
+from attack_attribution.attacks import Attack, Attacker, as_tensor
 from attack_attribution.attacks.adapter import METHODS
 from attack_attribution.corpus import store, worker
-from attack_attribution.corpus.jobs import Batch, Job, batches
 from attack_attribution.corpus.store import Corpus
 from attack_attribution.images.photos import View
 from forensic_core import cache, progress
 from forensic_core.fanout import fan_out
+
+
+@dataclass(frozen=True)
+class Job:
+    """One image: a view attacked or, with no victim and attack, left clean."""
+
+    view: View
+    victim: str | None = None
+    attack: Attack | None = None
+    #: Decides the wrong class, which a view keeps for all its attacks, and the random start.
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class _AttackBatch:
+    """Views of one size that are attacked together, by attacks that may share gradients."""
+
+    views: list[View]
+    victim: str
+    attacks: tuple[Attack, ...]
+    seed: int
+
+    def jobs(self, attack: Attack) -> list[Job]:
+        """Return the job of each view under one of the attacks."""
+        return [Job(view, self.victim, attack, self.seed) for view in self.views]
+
+
+def every_attack(
+    views: Iterable[View], victims: Sequence[str], attacks: Sequence[Attack], seed: int = 0
+) -> list[Job]:
+    """Return jobs for each view: clean, and under each attack on each victim."""
+    pairs = [(victim, attack) for victim in victims for attack in attacks]
+    return [
+        job for view in views for job in (Job(view), *(Job(view, *pair, seed) for pair in pairs))
+    ]
+
+
+def in_turn(
+    views: Sequence[View],
+    victims: Sequence[str],
+    attacks: Sequence[Attack],
+    count: int,
+    seed: int = 0,
+) -> list[Job]:
+    """Return `count` jobs for each attack on each victim, taking the views in rotation.
+
+    This costs as much as `every_attack` on `count` views, and covers many more photos.
+    """
+    pairs = [(victim, attack) for victim in victims for attack in attacks]
+    return [
+        Job(views[(turn * count + row) % len(views)], *pair, seed)
+        for turn, pair in enumerate(pairs)
+        for row in range(min(count, len(views)))
+    ]
+
+
+def _batches(jobs: Iterable[Job], pixels: int) -> list[_AttackBatch]:
+    """Return the attacked jobs in batches of at most `pixels` pixels, in the order of views."""
+    attacks_on: dict[tuple[View, str, int], list[Attack]] = defaultdict(list)
+    for job in dict.fromkeys(jobs):
+        if job.victim and job.attack:
+            attacks_on[job.view, job.victim, job.seed].append(job.attack)
+
+    planned: list[_AttackBatch] = []
+    open_batches: dict[object, _AttackBatch] = {}
+    for (view, victim, seed), attacks in attacks_on.items():
+        for together in _sharing_gradients(attacks):
+            kind = (view.size, victim, together, seed)
+            most_views = pixels // view.size**2 if together[0].follows_gradient else 1
+            if kind not in open_batches or len(open_batches[kind].views) >= most_views:
+                open_batches[kind] = _AttackBatch([], victim, together, seed)
+                planned.append(open_batches[kind])
+            open_batches[kind].views.append(view)
+    return planned
+
+
+def _sharing_gradients(attacks: Sequence[Attack]) -> Iterator[tuple[Attack, ...]]:
+    shared = tuple(item for item in attacks if item.follows_gradient and not item.random_start)
+    if shared:
+        yield shared
+    yield from ((attack,) for attack in attacks if attack not in shared)
 
 
 def generate(jobs: Sequence[Job], folder: Path | None = None, workers: int | None = None) -> Corpus:
@@ -35,23 +116,16 @@ def generate(jobs: Sequence[Job], folder: Path | None = None, workers: int | Non
         {name: victims.identity(name) for name in names},
         {name: [x.plug_in().source_digest] for name, x in attacks.items() if name not in METHODS},
     )
-    views = [
-        view for view in dict.fromkeys(job.view for job in jobs) if writer.is_missing(Job(view))
-    ]
-    for _ in progress.track(
-        fan_out(writer.write_view, views, workers), "Reading photos", len(views)
-    ):
-        pass
+    views = [x for x in dict.fromkeys(job.view for job in jobs) if writer.is_missing(Job(x))]
+    list(progress.track(fan_out(writer.write_view, views, workers), "Reading photos", len(views)))
     # A batch is run whole even if it is partly stored: its size can change a gradient's last bit.
     unfinished = [
         replace(batch, attacks=left)
-        for batch in batches(jobs, worker.batch_pixels())
+        for batch in _batches(jobs, worker.batch_pixels())
         if (left := tuple(a for a in batch.attacks if any(map(writer.is_missing, batch.jobs(a)))))
     ]
-    for _ in progress.track(
-        fan_out(writer.write_attacks, unfinished, workers), "Attacking", len(unfinished)
-    ):
-        pass
+    attacking = fan_out(writer.write_attacks, unfinished, workers)
+    list(progress.track(attacking, "Attacking", len(unfinished)))
 
     files = [writer.file(job) for job in jobs]
     manifest = writer.folder / f"{cache.key(files)}.jsonl"
@@ -86,7 +160,7 @@ class _Writer:
 
     @worker.reproducibly()
     @worker.reusing_memory()
-    def write_attacks(self, batch: Batch) -> None:
+    def write_attacks(self, batch: _AttackBatch) -> None:
         originals = tuple(self.folder / self.file(Job(view)) for view in batch.views)
         clean, logits = _classify_files(batch.victim, originals)
         before = logits.argmax(axis=1).tolist()

@@ -52,7 +52,7 @@ class Record:
         return AttackClass.parse(self.label)
 
     def attacked(self, file: str, meaning: AttackClass, change: np.ndarray, **fields: Any) -> Self:
-        """The record of an attack on this clean view."""
+        """Return the record of an attack that added `change` to this clean view."""
         return replace(
             self,
             file=file,
@@ -86,13 +86,13 @@ def write_view(folder: Path, view: View, pixels: np.ndarray) -> Record:
 
 
 def write_variables(folder: Path, variables: np.ndarray, record: Record) -> None:
-    """Keep an attack's variables beside its image. They are unrounded, and so can be rescaled."""
+    """Write an attack's unrounded variables beside its image, so that they can be rescaled."""
     with atomic((folder / record.file).with_suffix(".npy")) as draft:
         np.save(draft, variables.astype(np.float16))
 
 
 def write_image(folder: Path, pixels: np.ndarray, record: Record) -> None:
-    """One file holds both, so that neither is ever found without the other."""
+    """Write a PNG that holds its own record, so that neither is found without the other."""
     chunks = PngInfo()
     chunks.add_text(_RECORD_CHUNK, json.dumps(asdict(record)))
     with atomic(folder / record.file) as draft:
@@ -135,7 +135,7 @@ class Corpus(Sequence[np.ndarray]):
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        """Corpora of one folder as one, with a manifest of its own."""
+        """Return several corpora of one folder as one, with a manifest of its own."""
         records = [record for part in parts for record in part.records]
         name = cache.key([record.file for record in records])
         manifest = parts[0].manifest.with_name(f"{name}.jsonl")
@@ -151,8 +151,12 @@ class Corpus(Sequence[np.ndarray]):
         return read_image(self.manifest.parent / self.records[index].file)
 
     def original(self, index: int) -> np.ndarray:
-        """The clean view that an image was made from."""
+        """Return the clean view that an image was made from."""
         return read_image(self.manifest.parent / self.records[index].original)
+
+    def change(self, index: int) -> np.ndarray:
+        """Return an image less its clean view, as int16 grey levels."""
+        return self[index].astype(np.int16) - self.original(index)
 
     def variables(self, index: int) -> np.ndarray:
         """Return the attack's stored variables, or else what it added to the original."""
@@ -164,16 +168,16 @@ class Corpus(Sequence[np.ndarray]):
         return (self[index] + lost - self.original(index)).astype(np.float16)
 
     def clean_photos(self) -> list[Photo]:
-        """The views that its images were made from."""
+        """Return the clean views that its images were made from."""
         files = dict.fromkeys(record.original for record in self.records)
         return [Photo.at(self.manifest.parent / file) for file in files]
 
     def where(self, rows: np.ndarray) -> "Corpus":
-        """The images at some positions, or under a mask."""
+        """Return the images at these positions, or under this mask."""
         return Corpus(self.manifest, [self.records[row] for row in np.arange(len(self))[rows]])
 
     def column(self, name: str) -> np.ndarray:
-        """(n,) one field of every record."""
+        """Return one field of every record, as (n,) values."""
         return np.array([getattr(record, name) for record in self.records])
 
     @property
@@ -185,6 +189,6 @@ class Corpus(Sequence[np.ndarray]):
         return cache.key(self.column("file"))
 
     def without_failures(self) -> "Corpus":
-        """Without attacks that changed nothing, which would only repeat their clean view."""
+        """Return it without the attacks that changed nothing."""
         kept = [record for record in self.records if record.linf or not record.attack]
         return self if len(kept) == len(self) else Corpus(self.manifest, kept)

@@ -15,16 +15,15 @@ from scipy.special import softmax
 from torch import Tensor, nn
 
 from attack_attribution.classes import CLEAN
-from attack_attribution.corpus import Corpus, twins
+from attack_attribution.corpus import Corpus, pasting
 from attack_attribution.detector import Detector, Images
 from attack_attribution.detectors._networks import backbones
-from attack_attribution.detectors._networks.energy import EnergyNetwork
 from attack_attribution.images.cropping import random_box
 from forensic_core import cache, progress, training
 from forensic_core.estimator import as_labels
 
 SETTLING_BATCHES, WHITENING_BATCHES = 5, 20
-Pixels = TypeVar("Pixels", np.ndarray, Tensor)
+ImageT = TypeVar("ImageT", np.ndarray, Tensor)
 
 
 @dataclass(kw_only=True)
@@ -79,32 +78,32 @@ class FrontEndNetwork(Detector):
         if corpus and not corpus.column("linf")[held_out].any():
             held_out[:] = False  # clean photos alone make no twins
 
-        def as_they_are(rows: np.ndarray, rng: np.random.Generator) -> Iterator[training.Batch]:
+        def plain_batches(rows: np.ndarray, rng: np.random.Generator) -> Iterator[training.Batch]:
             with ThreadPoolExecutor() as threads:  # one thread would leave a GPU waiting
                 for part in self._in_batches(rng.permutation(np.flatnonzero(rows))):
                     images, sides = threads.map(inputs.__getitem__, part), (self.tile_,) * 2
                     crops = [image[random_box(rng, image.shape, sides)] for image in images]
                     yield self._prepare(crops, threads.map), self._codes(labels[part])
 
-        def as_twins(rows: np.ndarray, rng: np.random.Generator) -> Iterator[training.Batch]:
+        def twin_batches(rows: np.ndarray, rng: np.random.Generator) -> Iterator[training.Batch]:
             assert corpus and self.examples
-            drawn = twins.draw(rng, corpus.where(rows), labels[rows], self.tile_)
-            whole_groups = self.batch_size + -self.batch_size % (1 + twins.TWINS)
+            drawn = pasting.twins(rng, corpus.where(rows), labels[rows], self.tile_)
+            whole_groups = self.batch_size + -self.batch_size % (1 + pasting.TWINS)
             for _ in range(math.ceil(self.examples * rows.mean() / whole_groups)):
                 crops, names = zip(*islice(drawn, whole_groups), strict=True)
                 yield self._prepare(crops), self._codes(names)
 
-        def falling(epoch: int) -> float:
+        def cosine_rate(epoch: int) -> float:
             return self.learning_rate * math.cos(math.pi / 2 * epoch / self.epochs) ** 2
 
-        batches = as_twins if corpus else as_they_are
+        batches = twin_batches if corpus else plain_batches
 
         def validation() -> Iterator[training.Batch]:
             return batches(held_out, np.random.default_rng(self.seed))
 
         with training.seeded(self.seed):
             network = self._network(imagenet=True)
-        if isinstance(network, EnergyNetwork):
+        if isinstance(network, backbones.EnergyNetwork):
             first = islice(batches(~held_out, np.random.default_rng(self.seed)), WHITENING_BATCHES)
             network.whiten(torch.as_tensor(batch[0]) for batch in first)
         training.train(
@@ -113,7 +112,7 @@ class FrontEndNetwork(Detector):
             batches=lambda rng: batches(~held_out, rng),
             epochs=self.epochs,
             validation=validation if held_out.any() else None,
-            rate=falling if corpus else None,
+            rate=cosine_rate if corpus else None,
             settling_batches=SETTLING_BATCHES,
             checkpoint=self._checkpoint(inputs, labels),
             seed=self.seed,
@@ -192,7 +191,7 @@ class FrontEndNetwork(Detector):
         )
 
 
-def _tiles(image: Pixels, size: int) -> list[Pixels]:
+def _tiles(image: ImageT, size: int) -> list[ImageT]:
     """The whole tiles that fit; an image smaller than one is taken as it is."""
     tops, lefts = (range(0, max(side - size, 0) + 1, size) for side in image.shape[:2])
     return [image[top : top + size, left : left + size] for top in tops for left in lefts]

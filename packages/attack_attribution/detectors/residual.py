@@ -1,15 +1,14 @@
 """Our detector: fixed statistics of each tile's residual, read by a small network."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
 
-from attack_attribution.classes import CLEAN, AttackClass
+from attack_attribution.classes import AttackClass
+from attack_attribution.corpus import pasting
 from attack_attribution.corpus.store import Corpus
-from attack_attribution.corpus.twins import added, varied
 from attack_attribution.detector import Detector, Images
 from attack_attribution.detectors._features.statistics import describe
 from attack_attribution.detectors._networks.perceptron import Perceptron
@@ -21,16 +20,14 @@ from forensic_core.fanout import fan_out
 from forensic_core.predictions import ClassTable, Predictions
 
 ESTIMATED = ("step_size", "steps")
-#: Of a corpus image's tiles, the share that moves to another photo, and that is also weakened.
-MOVED, WEAKENED = 0.75, 0.3
-#: The clean images that are kept in memory to receive them.
-MOST_HOSTS = 2000
+#: The share of a corpus image's tiles whose perturbation is scaled down to a smaller step.
+WEAKENED = 0.3
 TILE, SMALLEST = 96, 64
 
 
 @dataclass(kw_only=True)
 class Residual(Detector):
-    """Given a `Corpus`, it also transplants perturbations and learns to estimate their steps.
+    """A perceptron on residual statistics. Given a `Corpus`, it also estimates attacks' steps.
 
     Settings:
         copies: Training tiles cut from each image, on average.
@@ -71,10 +68,16 @@ class Residual(Detector):
         sizes = np.bincount(group_of)
         counts = np.ceil(self.copies * sizes.mean() / sizes[group_of]).astype(int)
         gains = [self._gains(rng, *item) for item in zip(labels, counts, strict=True)]
+
+        def tile(image: np.ndarray) -> np.ndarray:
+            require_size(image, SMALLEST)
+            sides = tuple(tile_side(length, TILE) for length in image.shape[:2])
+            return image[random_box(rng, image.shape, sides)]
+
         if isinstance(inputs, Corpus):
-            batches = _transplanted(rng, inputs, gains)
+            batches = pasting.transplants(rng, inputs, gains, tile)
         else:
-            batches = ([_tile(rng, inputs[row]) for _ in range(n)] for row, n in enumerate(counts))
+            batches = ([tile(inputs[row]) for _ in range(n)] for row, n in enumerate(counts))
         features = list(progress.track(fan_out(describe, batches), "Describing", len(inputs)))
         targets = self._targets(np.repeat(labels, counts), np.concatenate(gains))
         network = Perceptron(width=self.width, epochs=self.epochs, dropout=0.2, seed=self.seed)
@@ -99,7 +102,7 @@ class Residual(Detector):
         return replace(predictions, estimates=estimates)
 
     def _gains(self, rng: np.random.Generator, label: str, count: int) -> np.ndarray:
-        """What to multiply a perturbation by in each copy, for a smaller step of whole levels."""
+        """Return a factor for each tile, some of which scale the attack to a smaller whole step."""
         step = AttackClass.parse(label).step_size if "step_size" in self.points_ else None
         smaller = np.arange(np.ceil(self.points_["step_size"][0]), step) if step else np.empty(0)
         if not (step and len(smaller)):
@@ -118,26 +121,3 @@ class Residual(Detector):
             values = values[classes] * (gains if name == "step_size" else 1)
             targets[name] = shared_between(points, values)
         return targets
-
-
-def _transplanted(
-    rng: np.random.Generator, corpus: Corpus, gains: list[np.ndarray]
-) -> Iterator[list[np.ndarray]]:
-    """Each image's tiles: pieces of its perturbation, on its own photo or on another."""
-    hosts = [corpus[row] for row in np.flatnonzero(corpus.labels == CLEAN)[:MOST_HOSTS]]
-    for row, image_gains in enumerate(gains):
-        original = corpus.original(row)
-        both = np.dstack([original, corpus[row].astype(np.int16) - original])
-        batch = []
-        for gain in image_gains:
-            host, change = np.dsplit(_tile(rng, both), 2)
-            if hosts and rng.random() < MOVED:
-                other = _tile(rng, varied(rng, hosts[rng.integers(len(hosts))]))
-                host = other if other.shape == host.shape else host
-            batch.append(added(host, gain * change))
-        yield batch
-
-
-def _tile(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
-    require_size(image, SMALLEST)
-    return image[random_box(rng, image.shape, tuple(tile_side(x, TILE) for x in image.shape[:2]))]

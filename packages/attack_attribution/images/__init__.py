@@ -1,4 +1,4 @@
-"""Images: reading them, the photos and views that attacks are made on, and honest edits."""
+"""Images: reading them, the photos and views that attacks are made on, and benign edits."""
 
 import lazy_loader
 

@@ -30,7 +30,7 @@ _SAMPLES = {
 @dataclass(frozen=True)
 class Photo:
     path: Path
-    #: Of the file's bytes, so that moving or renaming a photo changes nothing.
+    #: A hash of the file's bytes, so that moving or renaming a photo changes nothing.
     digest: str
 
     @classmethod
@@ -38,7 +38,7 @@ class Photo:
         return cls(path.absolute(), cache.sha256(path)[: cache.KEY_LENGTH])
 
     def pixels(self) -> np.ndarray:
-        """(height, width, 3) uint8."""
+        """Return its (height, width, 3) uint8 pixels."""
         try:
             return read_pixels(self.path)
         except UserError as error:
@@ -74,7 +74,7 @@ class View:
         return self.photo.digest, self.size, self.left, self.top, self.resize
 
     def pixels(self) -> np.ndarray:
-        """(size, size, 3) uint8."""
+        """Return its (size, size, 3) uint8 pixels."""
         image = Image.fromarray(self.photo.pixels())
         if self.resize:
             image = image.resize((self.resize, self.resize), Image.Resampling.BICUBIC)
@@ -86,7 +86,7 @@ class View:
 
 @dataclass(frozen=True)
 class Split:
-    """Each part is in a fixed, shuffled order: take the first so many."""
+    """Training, validation and test photos, each in a fixed, shuffled order."""
 
     train: list[Photo]
     validation: list[Photo]
@@ -94,7 +94,7 @@ class Split:
 
 
 def find(folder: Path) -> list[Photo]:
-    """The photos under a folder."""
+    """Return the photos under a folder."""
     paths = find_photos(folder) if folder.is_dir() else []
     if not paths:
         raise UserError(f"{folder} is not a folder of photos.")
@@ -102,7 +102,7 @@ def find(folder: Path) -> list[Photo]:
 
 
 def samples() -> list[Photo]:
-    """The ten colour photos that are installed with scikit-image and scikit-learn."""
+    """Return the ten colour photos that are installed with scikit-image and scikit-learn."""
     return [
         Photo.at(Path(str(files(package)), folder, name))
         for (package, folder), names in _SAMPLES.items()
@@ -113,7 +113,7 @@ def samples() -> list[Photo]:
 def split(
     photos: Iterable[Photo], validation: float = VALIDATION_SHARE, test: float = TEST_SHARE
 ) -> Split:
-    """Those shares for validation and for testing, and the rest for training. Copies count once.
+    """Split photos, with these shares for validation and testing. Identical files count once.
 
     Training and test photos come from opposite ends of the digests' order, so the first of each
     mostly stay first when photos are added.
@@ -133,7 +133,7 @@ def split(
 def tiles(
     photos: Sequence[Photo], size: int, count: int | None = None, resize: int | None = PAPER_SIZE
 ) -> list[View]:
-    """Up to `count` views that do not overlap: a random tile of each photo, then another, ...
+    """Return up to `count` views that do not overlap, taking a random tile of each photo in turn.
 
     By default there is one for each photo. A larger count extends a smaller one.
     """

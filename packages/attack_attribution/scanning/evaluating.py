@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from attack_attribution.scanning.finding import Finding
+from attack_attribution.scanning.verdict import Verdict
 from forensic_core import evaluation, html, progress
 from forensic_core.errors import UserError
 from forensic_core.files import write_text
@@ -22,8 +23,8 @@ HEADLINE_FPR = 0.01
 class Evaluation:
     """A scan's scores. Each rate in `metrics` has its 95 % interval, as `_low` and `_high`."""
 
-    #: Of the ranking by p-value: `auroc` and `tpr_at_1_fpr`. Of the verdicts: `caught`,
-    #: `cleared` (attacked, yet called clean) and `false_alarms`.
+    #: `auroc` and `tpr_at_1_fpr` rank by p-value. `caught`, `cleared` (attacked, yet called
+    #: clean) and `false_alarms` count verdicts.
     metrics: dict[str, float]
     curve: evaluation.RocCurve
     #: For "clean" and "attacked", how many images got each verdict.
@@ -65,28 +66,23 @@ def check_apart(clean: Path, attacked: Path) -> None:
 
 def evaluate(clean: Iterable[Finding], attacked: Iterable[Finding]) -> Evaluation:
     """Score the findings of `scan_files` on two folders. An unjudged image ranks lowest."""
-    unreadable, verdicts, scores = [], {}, []
-    said: list[str] = []
-    for side, findings in {"clean": clean, "attacked": attacked}.items():
-        start = len(said)
+    unreadable: list[Finding] = []
+    judged: dict[str, list[Verdict]] = {"clean": [], "attacked": []}
+    for side, findings in zip(judged, (clean, attacked), strict=True):
         for finding in findings:
             if finding.verdict:
-                p_value = finding.verdict.p_value
-                scores.append(None if p_value is None else -p_value)
-                said.append(finding.outcome)
+                judged[side].append(finding.verdict)
             else:
                 unreadable.append(finding)
-        verdicts[side] = Counter(said[start:])
-        if not verdicts[side]:
+        if not judged[side]:
             cause = "".join(f" {each.origin.path}: {each.error}" for each in unreadable[-1:])
             raise UserError(f"No {side} image could be read.{cause}")
-    if (count := verdicts["clean"].total()) < 1 / HEADLINE_FPR:
+    if (count := len(judged["clean"])) < 1 / HEADLINE_FPR:
         progress.note(f"With {count} clean images, 1 % false alarms means none. Give 100 or more.")
-    positive, ranks, outcomes = (
-        np.arange(len(said)) >= count,
-        np.array(scores, float),
-        np.array(said),
-    )
+    both = judged["clean"] + judged["attacked"]
+    positive, outcomes = np.arange(len(both)) >= count, np.array([x.verdict for x in both])
+    ranks = -np.array([x.p_value for x in both], float)
+    verdicts = {side: Counter[str](x.verdict for x in found) for side, found in judged.items()}
     metrics = {
         **evaluation.separation(positive, ranks),
         **evaluation.rate("caught", outcomes[positive] == "adversarial"),

@@ -1,9 +1,9 @@
 """One verdict on an image from all its readings, by the scanner and by the user's model."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -15,11 +15,17 @@ from attack_attribution.images.reading import Frame
 from attack_attribution.scanning.finding import CLASSIFIER, PIXELS, RECEIVED, ModelVerdict
 from attack_attribution.scanning.scanner import Examined, Scanner
 from attack_attribution.scanning.verdict import Verdict
+from forensic_core.errors import UserError
 from forensic_core.time_limit import check_time
 
 if TYPE_CHECKING:
     from attack_attribution.consistency.model import ProtectedModel
 
+T = TypeVar("T")
+F = TypeVar("F", bound=Frame | UserError)
+
+#: Small images go to the scanner together, up to this many values.
+BATCH_VALUES = 2**21
 #: Up to this p-value, the received pixels are named among the evidence for a fused alarm.
 FAINT_SIGNS = 0.05
 STABLE = "Not an attack on this model."
@@ -28,7 +34,7 @@ UNSTABLE = "There are signs of an attack on this model, but too few for an alarm
 
 @dataclass(frozen=True)
 class ModelEvidence:
-    """What the model adds to one reading.
+    """The evidence that the user's model gives on one reading.
 
     Attributes:
         received: The pixels after its resize and crop.
@@ -44,7 +50,7 @@ class ModelEvidence:
 
 @dataclass(frozen=True)
 class Examination:
-    """A verdict with what it rests on: one reading's steps and pixels, and their heat map."""
+    """A verdict with its evidence: the reading's steps and pixels, their heat map, the model's."""
 
     verdict: Verdict
     steps: tuple[str, ...]
@@ -59,43 +65,53 @@ class Examination:
 
 @dataclass(frozen=True)
 class Examiner:
-    """A scanner at a false-alarm rate, with or without a model and its fusions."""
+    """Judges frames at a false-alarm rate, by a scanner and, if there is one, by the model."""
 
     scanner: Scanner
     fpr: float
     model: "ProtectedModel | None"
     fusions: Fusions
 
-    def scan_together(self, frames: Sequence[Frame]) -> Iterator[Examined | None]:
-        """Yield the scanner's result on each frame that has one reading, for `examine`."""
-        lone = [_only_reading(frame) for frame in frames]
-        scanned = iter(self.scanner.examine_all([x for x in lone if x is not None], self.fpr))
-        return (None if pixels is None else next(scanned) for pixels in lone)
+    def prescan(self, images: Iterable[tuple[T, F]]) -> Iterator[tuple[T, F, Examined | None]]:
+        """Add the scanner's result, for `examine`, to each labelled frame that has one reading.
+
+        This is only for speed: the scanner takes small images in batches.
+        """
+        for batch in batched(images, lambda image: _batch_share(image[1])):
+            lone = [_only_reading(frame) for _, frame in batch]
+            rate = self.fpr / self._tests_a_reading
+            scanned = iter(self.scanner.examine_all([x for x in lone if x is not None], rate))
+            for (label, frame), pixels in zip(batch, lone, strict=True):
+                yield label, frame, None if pixels is None else next(scanned)
 
     def examine(self, frame: Frame, scanned: Examined | None = None) -> Examination:
         """Return the examination of the most suspect reading or, without an alarm, of the first.
 
-        Each reading is one more chance of a false alarm, so they share the rate (Bonferroni).
+        The scanner tests each reading, and so does the fusion if there is a model. Every test is a
+        chance of a false alarm, so they share `fpr` equally (Bonferroni).
         """
-        count = 1 if scanned else sum(1 for _ in frame.readings())
+        tests = self._tests_a_reading * (1 if scanned else sum(1 for _ in frame.readings()))
         chosen, verdicts = None, []
         for steps, pixels in frame.readings():
             check_time()
-            verdict, heat = scanned or self.scanner.examine_all([pixels], self.fpr / count)[0]
+            verdict, heat = scanned or self.scanner.examine_all([pixels], self.fpr / tests)[0]
             found = Examination(verdict, steps, pixels, heat)
             if self.model:
-                found = self._with_model(self.model, found, self.fpr / count)
-            chosen = max(chosen or found, found, key=_precedence)
-            verdicts += [found.verdict] * (found.verdict.p_value is not None)
+                found = self._with_model(self.model, found, self.fpr / tests)
+            chosen = max(chosen or found, found, key=_suspicion)
+            if found.verdict.p_value is not None:
+                verdicts.append(found.verdict)
         assert chosen
-        if count > 1 and verdicts:
-            chosen = replace(chosen, verdict=self._of_all_readings(chosen.verdict, verdicts, count))
-        return _with_answers(self.model, chosen) if self.model else chosen
+        if tests > 1 and verdicts:
+            chosen = replace(chosen, verdict=self._combined(chosen.verdict, verdicts, tests))
+        return _with_classes(self.model, chosen) if self.model else chosen
 
-    def weigh(self, model: "ProtectedModel", received: np.ndarray, scan: Examined) -> ModelEvidence:
+    def model_evidence(
+        self, model: "ProtectedModel", received: np.ndarray, scan: Examined
+    ) -> ModelEvidence:
         """Return the model's evidence. It sees further copies only if the first leave doubt."""
         p_value, response = _p_value(scan[0]), Response.measure(model, received)
-        fusion = self.fusions.suiting(response)
+        fusion = self.fusions.for_response(response)
         if fusion.score(response, p_value) >= fusion.doubt_from_:
             response = response.completed(model, received)
         return ModelEvidence(received, scan, response, fusion.score(response, p_value))
@@ -104,16 +120,15 @@ class Examiner:
         received, scanned = model.receive(found.pixels), (found.verdict, found.heat)
         if is_resized := received is not found.pixels:
             (scanned,) = self.scanner.examine_all([received], rate)
-        by_model = self.weigh(model, received, scanned)
-        fusion = self.fusions.suiting(by_model.response)
+        by_model = self.model_evidence(model, received, scanned)
+        fusion = self.fusions.for_response(by_model.response)
         fused_p_value = math.exp(fusion.log_p_value(by_model.score))
 
-        # The scanner keeps its own threshold, so that naming a model loses no catch.
         evidence = [PIXELS] * found.is_alarm
         if fused_p_value <= rate:
             if _p_value(scanned[0]) <= FAINT_SIGNS:
                 evidence.append(RECEIVED if is_resized else PIXELS)
-            # The model counts if it would leave doubt even beside ordinary pixels.
+            # The model is named if it would leave doubt even with a typical scanner p-value.
             if not evidence or fusion.score(by_model.response, 0.5) >= fusion.clean_below_:
                 evidence.append(CLASSIFIER)
         if evidence:
@@ -128,25 +143,44 @@ class Examiner:
             verdict = found.verdict
         else:
             verdict = Verdict("clean", reason=STABLE)
-        verdict = self._with_p_value(verdict, min(_p_value(found.verdict), fused_p_value))
-        fields = vars(replace(verdict, limit=found.verdict.limit))
+        p_value = min(_p_value(found.verdict), fused_p_value)
+        fields = vars(replace(verdict, p_value=p_value, limit=found.verdict.limit))
         verdict = ModelVerdict(**fields, evidence=tuple(dict.fromkeys(evidence)))
         return replace(found, verdict=verdict, by_model=by_model)
 
-    def _of_all_readings(self, chosen: Verdict, verdicts: list[Verdict], count: int) -> Verdict:
-        """An image is clean only if every reading that could be judged is."""
+    def _combined(self, chosen: Verdict, verdicts: list[Verdict], tests: int) -> Verdict:
+        """`chosen` with the p-value of all tests. It is clean only if all judged readings are."""
         doubtful = next((each for each in verdicts if each.verdict == "inconclusive"), None)
         if chosen.verdict == "clean" and doubtful:
             chosen = replace(chosen, verdict="inconclusive", reason=doubtful.reason)
-        return self._with_p_value(chosen, count * min(map(_p_value, verdicts)))
-
-    def _with_p_value(self, verdict: Verdict, p_value: float) -> Verdict:
-        p_value = float(f"{np.clip(p_value, 1e-300, 1):.3g}")
+        p_value = float(f"{np.clip(tests * min(map(_p_value, verdicts)), 1e-300, 1):.3g}")
         probability = self.scanner.calibration.probability(math.log(p_value))
-        return replace(verdict, p_value=p_value, probability=round(probability, 6))
+        return replace(chosen, p_value=p_value, probability=round(probability, 6))
+
+    @property
+    def _tests_a_reading(self) -> int:
+        return 2 if self.model else 1
 
 
-def _only_reading(frame: Frame) -> np.ndarray | None:
+def batched(items: Iterable[T], share: Callable[[T], float]) -> Iterator[list[T]]:
+    """Yield the items in lists, each of which ends once its items' shares add up to 1."""
+    batch, filled = [], 0.0
+    for item in items:
+        batch.append(item)
+        if (filled := filled + share(item)) >= 1:
+            yield batch
+            batch, filled = [], 0.0
+    if batch:
+        yield batch
+
+
+def _batch_share(frame: Frame | UserError) -> float:
+    return frame.stored.size / BATCH_VALUES if isinstance(frame, Frame) else 0
+
+
+def _only_reading(frame: Frame | UserError) -> np.ndarray | None:
+    if isinstance(frame, UserError):
+        return None
     readings = frame.readings()
     _, pixels = next(readings)
     return None if next(readings, None) else pixels
@@ -157,15 +191,15 @@ def _p_value(verdict: Verdict) -> float:
     return 1 if verdict.p_value is None else verdict.p_value
 
 
-def _precedence(found: Examination) -> tuple[int, float]:
-    """An alarm goes first, and of several the one that the model reacts to most."""
+def _suspicion(found: Examination) -> tuple[int, float]:
+    """A sort key: alarms rank highest, and of those the one with the highest score."""
     if not found.is_alarm:
         return int(found.verdict.p_value is not None), 0
     return 2, found.by_model.score if found.by_model else -_p_value(found.verdict)
 
 
-def _with_answers(model: "ProtectedModel", found: Examination) -> Examination:
-    """The examination with the model's classes. Only an alarm's is restored."""
+def _with_classes(model: "ProtectedModel", found: Examination) -> Examination:
+    """The examination with the model's class and, for an alarm, the restored one."""
     verdict, by_model = found.verdict, found.by_model
     assert by_model
     assert isinstance(verdict, ModelVerdict)
@@ -175,15 +209,15 @@ def _with_answers(model: "ProtectedModel", found: Examination) -> Examination:
     if not response.is_embedding:
         known = len(model.class_names) == len(response.output)
         name = dict(enumerate(model.class_names if known else ())).get
-        said = response.prediction
-        restored = response.restored if found.is_alarm else said
-        verdict = replace(verdict, prediction=said, prediction_name=name(said))
+        predicted = response.prediction
+        restored = response.restored if found.is_alarm else predicted
+        verdict = replace(verdict, prediction=predicted, prediction_name=name(predicted))
         verdict = replace(
             verdict, restored_prediction=restored, restored_prediction_name=name(restored)
         )
-        if restored != said:
-            verdict = replace(verdict, target=said, target_name=name(said))
-        if found.is_alarm and gradients.ownership(model, by_model.received, response) >= 1:
+        if restored != predicted:
+            verdict = replace(verdict, target=predicted, target_name=name(predicted))
+        if found.is_alarm and gradients.white_box_evidence(model, by_model.received, response) >= 1:
             verdict = replace(verdict, own_network="yes", victim=model.label)
         elif found.is_alarm:
             verdict = replace(verdict, own_network="cannot tell")

@@ -1,35 +1,45 @@
 """Scanning a user's files and folders, on this machine's cores or on a cluster."""
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+import operator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
-
-import numpy as np
+from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from attack_attribution.consistency import gradients
 from attack_attribution.consistency.repair import Repair
 from attack_attribution.images import reading
-from attack_attribution.images.reading import Frame, Part, ReadOptions
-from attack_attribution.scanning import jobs, outputs
-from attack_attribution.scanning.examining import Examination
+from attack_attribution.images.reading import Frame, Origin, Part, ReadOptions
+from attack_attribution.scanning import outputs
+from attack_attribution.scanning.examining import Examination, batched
 from attack_attribution.scanning.finding import CLASSIFIER, PIXELS, RECEIVED, Finding
-from attack_attribution.scanning.grouping import Groups, Sketch, find_groups, sketch
+from attack_attribution.scanning.grouping import Groups, find_groups, sketch_parts
 from attack_attribution.scanning.guard import Guard, Settings, as_guard
 from attack_attribution.scanning.journal import FinishedPart, Journal, key_of
 from attack_attribution.scanning.pictures import SALIENCY_SCALE, Pictures, draw, tinted
 from attack_attribution.scanning.scanner import Examined
 from forensic_core import progress
 from forensic_core.errors import UserError
+from forensic_core.fanout import fan_out
 from forensic_core.files import AnyPath, Skipped, as_paths
 from forensic_core.time_limit import time_limit
 
 if TYPE_CHECKING:
     from attack_attribution.consistency.model import ModelSource
 
-#: Where there are pictures, so many images of so many groups get them whatever their verdict.
+T = TypeVar("T")
+#: A finding, and any purified copy that is still to be written.
+_Row = tuple[Finding, Repair | None]
+
+#: The first groups, and the first images of each, that get pictures whatever their verdict.
 PICTURED_GROUPS, PICTURED_MEMBERS = 40, 6
+#: The size of one job, in images or in bytes.
+JOB_IMAGES, JOB_BYTES = 64, 2**19
+#: Input of up to this many jobs, or bytes, is done sooner without starting workers.
+LONE_JOBS, LONE_BYTES = 8, 4 * 2**20
 
 
 def scan_files(
@@ -59,63 +69,73 @@ def scan_files(
             collection may shrink while the scan runs.
         skipped: Where to count what is passed over, for a caller who wants the counts.
     """
-    paths = as_paths(paths)
+    paths, skipped = as_paths(paths), skipped or Skipped()
     copies = outputs.RepairFolder(repair, paths) if repair else None
     guard = as_guard(classifier, model, settings)
     journal = Journal(resume, guard, {"repair": repair, "report": pictures}) if resume else None
-    if isinstance(pictures, bool):
-        pictures = ("adversarial", "inconclusive", "clean") if pictures else ()
-    scan = _Scan(paths, _Job(guard, bool(copies)), pictures, copies, journal, skipped or Skipped())
-    return scan.findings(group)
+    every_verdict = ("adversarial", "inconclusive", "clean") if pictures else ()
+    verdicts = every_verdict if isinstance(pictures, bool) else pictures
 
+    def ungrouped(examples: Collection[int]) -> Iterator[Finding]:
+        def next_job() -> _Job:
+            return _Job(guard, bool(copies), frozenset([*verdicts, *examples]))
 
-@dataclass
-class _Result:
-    """The findings of one part, each with any repair. The key is None if they were stored."""
+        parts = reading.find_parts(paths, skipped, guard.options)
+        # A network that came loaded, and not by name, stays in this process.
+        workers = 1 if guard.classifier and not guard.classifier.name else -1
+        with journal or nullcontext():
+            for key, rows in _run(
+                map(journal.recall, parts) if journal else parts, next_job, workers
+            ):
+                written = [copies.write(x, copy) if copies and copy else x for x, copy in rows]
+                if journal and key:
+                    journal.add(key, written)
+                yield from written
 
-    key: str | None
-    findings: list[tuple[Finding, Repair | None]] = field(default_factory=list)
+    def findings() -> Iterator[Finding]:
+        groups = _find_groups(paths, guard.options) if group else None
+        examples = groups.examples(PICTURED_GROUPS, PICTURED_MEMBERS) if groups and verdicts else ()
+        total = groups.count if groups else None
+        for finding in progress.track(ungrouped(examples), "Scanning", total):
+            found = groups and groups.get(finding.origin.key)
+            yield replace(finding, group=found) if found else finding
+        skipped.note()
+
+    return findings()
 
 
 @dataclass(frozen=True)
 class _Job:
-    """What a worker needs to turn parts into findings."""
+    """What a worker does: it turns parts into findings. Only the main process writes files."""
 
     guard: Guard
     repairs: bool
     #: The verdicts, and the keys of images, that get pictures.
-    pictured: frozenset[str | int] = frozenset()
+    pictured: frozenset[str | int]
 
-    def __call__(self, parts: list[Part]) -> list[_Result]:
-        results = [_Result(key_of(part)) for part in parts]
-        images = (
-            (part, result, *image)
-            for part, result in zip(parts, results, strict=True)
-            if not isinstance(part, FinishedPart)
-            for image in part.frames()
-        )
-        for batch in jobs.batched(images, lambda image: jobs.batch_share(image[-1])):
-            frames = [frame for *_, frame in batch if isinstance(frame, Frame)]
-            scanned = self.guard.examiner.scan_together(frames)
-            for part, result, origin, frame in batch:
-                is_frame = isinstance(part.content, bytes) and origin != part.origin
-                blank = Finding(origin, frame_of=part.origin.path if is_frame else None)
-                try:
-                    if isinstance(frame, UserError):
-                        raise frame
-                    result.findings.append(self._examine(blank, frame, next(scanned)))
-                except UserError as error:
-                    result.findings.append((replace(blank, error=str(error)), None))
-        return [
-            _Result(None, [(x, None) for x in part.findings])
+    def __call__(self, parts: list[Part]) -> list[tuple[str | None, list[_Row]]]:
+        """Return each part's key in the journal, or None if it came from there, and its rows."""
+        results: list[tuple[str | None, list[_Row]]] = [
+            (None, [(finding, None) for finding in part.findings])
             if isinstance(part, FinishedPart)
-            else result
-            for part, result in zip(parts, results, strict=True)
+            else (key_of(part), [])
+            for part in parts
         ]
+        images = (
+            ((rows, _blank(part, origin)), frame)
+            for part, (_, rows) in zip(parts, results, strict=True)
+            for origin, frame in part.frames()
+        )
+        for (rows, blank), frame, scanned in self.guard.examiner.prescan(images):
+            try:
+                rows.append(self._examine(blank, frame, scanned))
+            except UserError as error:
+                rows.append((replace(blank, error=str(error)), None))
+        return results
 
-    def _examine(
-        self, blank: Finding, frame: Frame, scanned: Examined | None
-    ) -> tuple[Finding, Repair | None]:
+    def _examine(self, blank: Finding, frame: Frame | UserError, scanned: Examined | None) -> _Row:
+        if isinstance(frame, UserError):
+            raise frame
         with time_limit(self.guard.timeout):
             found = self.guard.examiner.examine(frame, scanned)
         finding = replace(blank, verdict=found.verdict, scale=frame.scale, reading=found.steps)
@@ -140,54 +160,28 @@ class _Job:
         return replace(draw(found.pixels, found.heat if PIXELS in maps else None), maps=maps)
 
 
-@dataclass(frozen=True)
-class _Scan:
-    """The main process's side of a scan: it hands out jobs, and writes every file."""
-
-    paths: list[Path]
-    job: _Job
-    pictures: Collection[str]
-    copies: outputs.RepairFolder | None
-    journal: Journal | None
-    skipped: Skipped
-
-    def findings(self, group: bool) -> Iterator[Finding]:
-        groups = _find_groups(self.paths, self.job.guard.options) if group else None
-        shown = groups and self.pictures and groups.examples(PICTURED_GROUPS, PICTURED_MEMBERS)
-        total = groups.count if groups else None
-        for finding in progress.track(self._ungrouped(shown or ()), "Scanning", total):
-            found = groups and groups.get(finding.origin.key)
-            yield replace(finding, group=found) if found else finding
-        self.skipped.note()
-
-    def _ungrouped(self, examples: Collection[int]) -> Iterator[Finding]:
-        def next_job() -> _Job:
-            return replace(self.job, pictured=frozenset([*self.pictures, *examples]))
-
-        model = self.job.guard.classifier
-        workers = 1 if model and not model.name else -1  # a loaded network stays in this process
-        parts = reading.find_parts(self.paths, self.skipped, self.job.guard.options)
-        with ExitStack() as stack:
-            if self.journal:
-                parts = map(stack.enter_context(self.journal).recall, parts)
-            for result in jobs.run(parts, next_job, workers):
-                findings = [
-                    self.copies.write(finding, repair) if self.copies and repair else finding
-                    for finding, repair in result.findings
-                ]
-                if self.journal and result.key:
-                    self.journal.add(result.key, findings)
-                yield from findings
+def _blank(part: Part, origin: Origin) -> Finding:
+    is_frame = isinstance(part.content, bytes) and origin != part.origin
+    return Finding(origin, frame_of=part.origin.path if is_frame else None)
 
 
 def _find_groups(paths: list[Path], options: ReadOptions) -> Groups:
-    sketches = jobs.run(reading.find_parts(paths, Skipped(), options), lambda: _sketch_all)
+    sketches = _run(reading.find_parts(paths, Skipped(), options), lambda: sketch_parts)
     return find_groups(progress.track(sketches, "Comparing"))
 
 
-def _sketch_all(parts: list[Part]) -> list[tuple[int, Sketch]]:
-    return [
-        (origin.key, sketch(pixels) if isinstance(pixels, np.ndarray) else Sketch())
-        for part in parts
-        for origin, pixels in part.images()
-    ]
+def _run(
+    parts: Iterable[Part], work: Callable[[], Callable[[list[Part]], list[T]]], workers: int = -1
+) -> Iterator[T]:
+    """Cut the parts into jobs, and yield their results in order. Only a few jobs are read ahead.
+
+    `work()` gives the function for the next job, which may depend on the results so far.
+    """
+
+    def startup_share(job: list[Part]) -> float:
+        return max(1 / LONE_JOBS, sum(part.size for part in job) / LONE_BYTES)
+
+    jobs = batched(parts, lambda part: max(part.count / JOB_IMAGES, part.size / JOB_BYTES))
+    first, more = next(batched(jobs, startup_share), []), list(islice(jobs, 1))
+    calls = (partial(work(), job) for job in chain(first, more, jobs))
+    yield from chain.from_iterable(fan_out(operator.call, calls, workers if more else 1))

@@ -1,4 +1,4 @@
-"""A verdict with a model's answers, and all that a scan of files says of one image."""
+"""`ModelVerdict`, the verdict of a scan with a model, and `Finding`, one row of a scan of files."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,10 +22,10 @@ class ModelVerdict(Verdict):
     Classes are indices, and are None for an encoder. A name is None where the model has none.
     """
 
-    #: On the image as it is.
+    #: The class of the image as it is.
     prediction: int | None = None
     prediction_name: str | None = None
-    #: With the attack undone. It is the prediction, unless the image is adversarial.
+    #: The class with the attack undone. It is the prediction, unless the image is adversarial.
     restored_prediction: int | None = None
     restored_prediction_name: str | None = None
     #: The class that an attack led to, where that is not the restored one.

@@ -1,9 +1,8 @@
 """`Guard`, which holds the user's model with its calibration, and `scan` for a single call."""
 
 import functools
-import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -15,9 +14,9 @@ from attack_attribution.consistency import repair
 from attack_attribution.consistency.fusion import Fusions, shipped_fusions
 from attack_attribution.consistency.repair import Repair
 from attack_attribution.consistency.response import output_on
+from attack_attribution.defaults import MAX_PIXELS, TIMEOUT
 from attack_attribution.images import reading
 from attack_attribution.images.reading import Frame, ImageLike, ReadOptions
-from attack_attribution.scanning import jobs
 from attack_attribution.scanning.calibration import FPR
 from attack_attribution.scanning.examining import Examination, Examiner
 from attack_attribution.scanning.loading import load_scanner
@@ -26,14 +25,12 @@ from attack_attribution.scanning.verdict import Verdict
 from forensic_core import model_file, progress
 from forensic_core.errors import UserError, parameter
 from forensic_core.estimator import Method
-from forensic_core.files import AnyPath, Skipped
+from forensic_core.files import AnyPath
 from forensic_core.time_limit import time_limit
 
 if TYPE_CHECKING:  # this imports torch, which a scan without a model does without
     from attack_attribution.consistency.model import ModelSource, ProtectedModel
 
-#: The default limits: a little more than a phone's photo, and seconds for one call.
-MAX_PIXELS, TIMEOUT = 52_000_000, 30
 #: The benign images that a calibration needs, and the most that it uses.
 FEWEST_CLEAN, MOST_CLEAN = 20, 300
 
@@ -75,7 +72,7 @@ class Guard:
         model: A scanner's file, in place of the one that comes with Telltrace.
         clean: A folder or a batch of benign images, which show how the classifier usually answers.
         fpr: The share of benign images that may be called adversarial.
-        scale: That of values that are not 8-bit, such as "imagenet". By default it is found.
+        scale: The scale of values that are not 8-bit, such as "imagenet". By default it is found.
         max_pixels: A larger image is refused before it is decoded.
         timeout: The seconds after which a call is refused, at its next step. None sets no limit.
         input_size, encoder: As for `ProtectedModel`.
@@ -103,7 +100,11 @@ class Guard:
         # A worker gets the path, and loads the scanner once for all its jobs.
         self._scanner = model if isinstance(model, Scanner) else model and Path(model).absolute()
         self.fusions = shipped_fusions()
-        self.classifier = None if classifier is None else _open(classifier, input_size, encoder)
+        self.classifier: ProtectedModel | None = None
+        if classifier is not None:
+            from attack_attribution.consistency.model import open_model
+
+            self.classifier = open_model(classifier, input_size, encoder)
         if not isinstance(model, Scanner):
             load_scanner(model)  # a bad file is one error here, and not one for each image
         if timeout:
@@ -137,11 +138,8 @@ class Guard:
         """Return a verdict on each image of a list, a batch, an archive or an animation."""
         examiner, frames = self.examiner, reading.read_frames(images, self.options)
         with time_limit(self.timeout):
-            return [
-                examiner.examine(frame, scanned).verdict
-                for batch in jobs.batched(frames, jobs.batch_share)
-                for frame, scanned in zip(batch, examiner.scan_together(batch), strict=True)
-            ]
+            prescanned = examiner.prescan(enumerate(frames))
+            return [examiner.examine(frame, scanned).verdict for _, frame, scanned in prescanned]
 
     def repair(self, image: ImageLike, format: str = "PNG") -> Repair | None:
         """Return a purified copy of an adversarial image, or None for any other."""
@@ -163,7 +161,7 @@ class Guard:
         model_file.save(Path(path), self.saved())
 
     def saved(self) -> SavedGuard:
-        """Return all that decides its verdicts."""
+        """Return its settings and calibration, as they are stored."""
         limits = {"fpr": self.fpr, "timeout": self.timeout}
         return SavedGuard(
             classifier=self.classifier.name if self.classifier else None,
@@ -199,23 +197,28 @@ class Guard:
         return output_on(self.classifier, _fixed_image(size))
 
     def _calibrate(self, model: "ProtectedModel", clean: ImageLike) -> None:
+        frames: Iterable[Frame]
+        if isinstance(clean, str | os.PathLike):  # whose first images may all be of one class
+            frames = reading.sample_frames(clean, MOST_CLEAN, self.options)
+        else:
+            frames = islice(reading.read_frames(clean, self.options), MOST_CLEAN)
         examiner, kept, flagged = self.examiner, [], 0
-        for frame in progress.track(_sample(clean, self.options), "Calibrating"):
+        for frame in progress.track(frames, "Calibrating"):
             received = model.receive(next(frame.readings())[1])
             scanned = self.scanner.examine(received, LOWEST_FPR)
             if scanned[0].verdict == "adversarial":
                 flagged += 1
             else:
-                by_model = examiner.weigh(model, received, scanned)
+                by_model = examiner.model_evidence(model, received, scanned)
                 kept.append(by_model.score)
         if flagged:
             progress.note(f"{flagged} of the clean images look adversarial, and are left out.")
         if len(kept) < FEWEST_CLEAN:
             raise UserError(
-                f"A calibration needs {FEWEST_CLEAN} honest images, and {parameter('clean')} gave "
+                f"A calibration needs {FEWEST_CLEAN} benign images, and {parameter('clean')} gave "
                 f"{len(kept)}. Add more, or leave it out for the default."
             )
-        fusion = self.fusions.suiting(by_model.response).calibrated(kept)
+        fusion = self.fusions.for_response(by_model.response).calibrated(kept)
         self.fusions = replace(self.fusions, encoders=fusion, classifiers={0: fusion})
 
 
@@ -263,39 +266,12 @@ def is_same_model(first: np.ndarray | None, second: np.ndarray | None) -> bool:
     return bool(close)
 
 
-def _open(*arguments: Any) -> "ProtectedModel":
-    from attack_attribution.consistency.model import ProtectedModel
-
-    return ProtectedModel(*arguments)
-
-
 @functools.cache
 def _compile_kernels() -> None:
-    """A first scan compiles code, which must count in no time limit."""
+    """Scan once, so that compiling the kernels counts in no time limit."""
     load_scanner().scan(_fixed_image((64, 64)))
 
 
 def _fixed_image(size: tuple[int, int]) -> np.ndarray:
     rows, columns, channels = np.indices((*size, 3))
     return (128 + 100 * np.sin(rows / 9 + channels) * np.cos(columns / 5)).astype(np.uint8)
-
-
-def _sample(clean: ImageLike, options: ReadOptions) -> Iterable[Frame]:
-    if isinstance(clean, str | os.PathLike):
-        return _spread_over(clean, options)
-    return islice(reading.read_frames(clean, options), MOST_CLEAN)
-
-
-def _spread_over(clean: AnyPath, options: ReadOptions) -> Iterator[Frame]:
-    """Evenly spaced images of a folder, whose first ones may all be of one class."""
-    count = sum(part.count for part in reading.find_parts(clean, Skipped(), options))
-    stride, seen, skipped = math.ceil(count / MOST_CLEAN), 0, Skipped()
-    for part in reading.find_parts(clean, skipped, options):
-        if (first := -seen % stride) < part.count:  # or else it need not be decoded
-            for origin, frame in islice(part.frames(), first, part.count, stride):
-                if isinstance(frame, UserError):
-                    progress.note(f"{origin.path}: {frame}")
-                else:
-                    yield frame
-        seen += part.count
-    skipped.note()

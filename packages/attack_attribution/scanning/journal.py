@@ -4,9 +4,10 @@ import json
 import sqlite3
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,7 +24,7 @@ from forensic_core.errors import UserError, parameter, require_version
 from forensic_core.files import AnyPath, atomic
 
 FORMAT_VERSION = 1
-#: A killed scan loses the findings of at most so many seconds, and those still with its workers.
+#: A killed scan loses the findings of at most this many seconds, and those still with its workers.
 COMMIT_SECONDS = 1
 
 
@@ -31,11 +32,14 @@ COMMIT_SECONDS = 1
 class FinishedPart(Part):
     """A part that an earlier run scanned, with its findings in place of its content."""
 
-    findings: Sequence[Finding] = field(default_factory=list)
+    findings: Sequence[Finding] = ()
+
+    def frames(self) -> Iterator[Any]:
+        return iter(())
 
 
 class Journal:
-    """Opens or makes the file, and refuses that of a scan with other settings.
+    """The progress file of a scan. One that was written with other settings is refused.
 
     Parts are known by their path and their file's digest, so a changed file is scanned again.
     So is one that gave an error. Use it as a context manager.
@@ -53,13 +57,27 @@ class Journal:
             "clean": model_file.digest(guard.fusions),
         }
         fingerprint = None if saved.fingerprint is None else saved.fingerprint.tolist()
-        header = {"format_version": FORMAT_VERSION, "settings": settings, "output": fingerprint}
+        header: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "settings": settings,
+            "output": fingerprint,
+        }
+        header["release"] = version("telltrace")
         if not self._path.exists():
             with atomic(self._path) as draft, closing(sqlite3.connect(draft)) as database, database:
                 database.execute("CREATE TABLE scan (header TEXT)")
                 database.execute("CREATE TABLE parts (key TEXT PRIMARY KEY, findings TEXT)")
                 database.execute("INSERT INTO scan VALUES (?)", [json.dumps(header)])
-        self._check(json.loads(json.dumps(header)))  # as it would be read back
+        try:
+            with closing(sqlite3.connect(self._path)) as database, database:
+                (stored,) = database.execute("SELECT header FROM scan").fetchone()
+                self._check(json.loads(stored), json.loads(json.dumps(header)))
+                database.execute("UPDATE scan SET header = ?", [json.dumps(header)])
+        except sqlite3.Error as error:
+            raise UserError(
+                f"{self._path} cannot be read as the progress of a scan ({error}). "
+                f"Give {parameter('resume')} another name."
+            ) from error
 
     def __enter__(self) -> Self:
         # joblib draws the next job, and so calls `recall`, in a thread of its own.
@@ -102,17 +120,13 @@ class Journal:
                 "that no other scan uses it."
             ) from error
 
-    def _check(self, header: dict[str, Any]) -> None:
-        try:
-            with closing(sqlite3.connect(self._path)) as database:
-                stored = json.loads(database.execute("SELECT header FROM scan").fetchone()[0])
-        except sqlite3.Error as error:
-            raise UserError(
-                f"{self._path} cannot be read as the progress of a scan ({error}). "
-                f"Give {parameter('resume')} another name."
-            ) from error
+    def _check(self, stored: dict[str, Any], header: dict[str, Any]) -> None:
         require_version(str(self._path), stored.get("format_version"), FORMAT_VERSION)
         changed = [name for name, x in header["settings"].items() if stored["settings"][name] != x]
+        # The digests of the scanner and the fusions change with the weights that a release ships.
+        if stored.get("release") != header["release"] and {"model", "clean"}.issuperset(changed):
+            progress.note(f"{self._path} is from another release. Its findings are kept.")
+            changed = []
         outputs = (x["output"] and np.array(x["output"]) for x in (stored, header))
         if changed := changed or ["classifier"] * (not is_same_model(*outputs)):
             raise UserError(
@@ -122,7 +136,7 @@ class Journal:
 
 
 def key_of(part: Part) -> str:
-    """Return what tells a part from any other."""
+    """Return the key that a part is stored under."""
     first = part.content.labels[0] if isinstance(part.content, Block) else ""
     return f"{(part.origin / first).key:016x}"
 

@@ -1,4 +1,4 @@
-"""The files that act on a scan: purified copies, and lists of paths to keep and to drop."""
+"""The files that a scan writes: purified copies, and lists of paths to keep and to drop."""
 
 import itertools
 import os
@@ -17,7 +17,7 @@ from forensic_core.files import AnyPath, atomic, check_writable
 
 
 class RepairFolder:
-    """Where purified copies go, each at its path within the input. Nothing is ever replaced."""
+    """A folder of purified copies, each at its path within the input. No file is replaced."""
 
     def __init__(self, folder: AnyPath, inputs: Sequence[Path]) -> None:
         self._folder, self._inputs = Path(folder), inputs
@@ -30,7 +30,7 @@ class RepairFolder:
         check_writable(self._folder / "copy.png")
 
     def write(self, finding: Finding, repair: Repair) -> Finding:
-        """Write a finding's copy, and return the finding with what became of it."""
+        """Write a finding's copy, and return the finding with the copy's path and class."""
         wanted = self._folder / self._name(finding.origin.path)
         others = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
         try:
@@ -91,7 +91,7 @@ class PathLists:
             _check_replaceable(path, inputs)
 
     def recording(self, findings: Iterable[Finding]) -> Iterator[Finding]:
-        """Pass the findings on, and write the lists."""
+        """Yield the findings unchanged, and write the lists from them."""
         unlisted = 0
         with ExitStack() as stack:
             files = {

@@ -1,4 +1,4 @@
-"""What a report shows of one image. Only these previews are ever resized."""
+"""The pictures that a report shows of one image: a preview, heat maps and the residual."""
 
 from dataclasses import dataclass, field, replace
 
@@ -13,7 +13,7 @@ ColourScale = tuple[tuple[float, tuple[int, int, int, float]], ...]
 
 PREVIEW = 320
 RESIDUAL_SIDE, RESIDUAL_GAIN = 128, 12
-#: Heat, and its red, green, blue and opacity. The colour jumps where the verdict turns.
+#: Colour stops: a heat, and its red, green, blue and opacity. The colour jumps at the alarm.
 HEAT_SCALE = (
     (0.0, (60, 120, 210, 0.0)),
     (0.4999, (60, 120, 210, 0.45)),
@@ -75,12 +75,12 @@ def _preview(pixels: np.ndarray) -> Image.Image:
 
 
 def _encoded(preview: Image.Image) -> str:
-    """A small image is shown enlarged, and so would JPEG's blocks be."""
+    """A data URI. Small images are shown enlarged, so they avoid the blocks of JPEG."""
     return data_uri(preview, "png" if max(preview.size) < PREVIEW // 3 else "jpeg")
 
 
 def _around(cell: np.intp, cells: int, length: int) -> tuple[int, int]:
-    """The start and the length of a stretch about a cell's centre."""
+    """The start and the length of a window about a cell's centre."""
     side = min(RESIDUAL_SIDE, length)
     return int(np.clip((cell + 0.5) * length / cells - side / 2, 0, length - side)), side
 

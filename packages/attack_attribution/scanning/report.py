@@ -17,20 +17,20 @@ from forensic_core.files import AnyPath, Skipped, write_text
 
 TITLE = "Telltrace image scan"
 OUTCOMES = ("adversarial", "inconclusive", "clean", "error")
-#: So that a browser can open the page: the adversarial images that are shown in full, the previews
-#: of each other verdict, and the rows of each outcome.
+#: Limits that keep the page small enough for a browser: adversarial images shown in full, previews
+#: of each other verdict, and rows of each outcome.
 MOST_QUEUED, MOST_PREVIEWS, MOST_LISTED = 300, 50, 5000
 
 
 class Report:
-    """Takes findings as they come, in bounded memory. It never replaces one of the `inputs`."""
+    """The page of a scan, built from findings in bounded memory. It replaces none of `inputs`."""
 
     def __init__(self, path: AnyPath, inputs: Iterable[AnyPath] = ()) -> None:
         self._path = Path(path)
         html.check_destination(self._path, TITLE, inputs)
         #: The verdicts for which there is still room for pictures. Give it to `scan_files`.
         self.pictures = {"adversarial", "inconclusive", "clean"}
-        #: Likewise, so that the page says what the scan passed over.
+        #: Give this to `scan_files` too, so that the page says what was skipped.
         self.skipped = Skipped()
         self._counts: Counter[str] = Counter()
         self._queued = _Strongest(MOST_QUEUED)

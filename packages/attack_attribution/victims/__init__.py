@@ -14,7 +14,7 @@ from types import ModuleType
 import torch
 from torch import Tensor, nn
 
-from attack_attribution.victims import exported, hub, own, pretrained
+from attack_attribution.victims import hub, own, pretrained
 from attack_attribution.victims.preprocessing import Preprocessing
 from attack_attribution.victims.tuning import tune
 from forensic_core import cache, training
@@ -38,8 +38,8 @@ def load(name: str, encoders: bool = False) -> nn.Module:
     Images go in at their own size, except where a model of timm's cannot take it. With
     `encoders`, a network that returns embeddings is accepted too.
     """
-    if exported.is_file(name):
-        network = exported.load(Path(name))
+    if own.is_file(name):
+        network = own.load_file(Path(name))
     elif ":" in name:
         network = own.build(name)
     elif name in pretrained.SOURCES:
@@ -58,7 +58,7 @@ def load(name: str, encoders: bool = False) -> nn.Module:
 
 def is_public(name: str) -> bool:
     """Return whether the name is that of published weights, and not of a user's code or file."""
-    return ":" not in name and not exported.is_file(name)
+    return ":" not in name and not own.is_file(name)
 
 
 def identity(name: str) -> str:
@@ -67,7 +67,7 @@ def identity(name: str) -> str:
         return name
     if _is_timms(name):
         return _timm().full_name(name)
-    if exported.is_file(name):
+    if own.is_file(name):
         return cache.sha256(Path(name))
     return cache.key(name, training.export_weights(load(name)))
 

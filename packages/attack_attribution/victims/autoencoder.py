@@ -1,5 +1,4 @@
-"""Stable Diffusion's autoencoder: its encoder is what cloaks on art attack, and its decoder
-leaves the texture of generated images."""
+"""Stable Diffusion's autoencoder, as a victim of cloaks on art and as a generator of images."""
 
 import functools
 import warnings
@@ -17,8 +16,8 @@ NAME = "sd_vae"
 REPOSITORY, COMMIT = "stabilityai/sd-vae-ft-mse", "31f26fdeee1355a5c34592e401dd41e45d25a493"
 
 
-class Encoder(nn.Module):
-    """From (n, 3, height, width) images in [0, 1] to their mean codes, an eighth as wide."""
+class VaeEncoder(nn.Module):
+    """Maps (n, 3, height, width) images in [0, 1] to their mean latent codes, an eighth as wide."""
 
     is_encoder = True
 
@@ -33,11 +32,15 @@ class Encoder(nn.Module):
         return self.layers(2 * images - 1).chunk(2, dim=1)[0]
 
 
+#: The experiments' plug-in attacks use this name, and their text is part of their images' keys.
+Encoder = VaeEncoder
+
+
 def redrawn(pixels: np.ndarray, noise: float = 0, seed: int = 0) -> np.ndarray:
-    """(height, width, 3) uint8, encoded and decoded. `noise` in the code invents detail."""
+    """Return (height, width, 3) uint8 pixels encoded and decoded, with `noise` in the code."""
     images = torch.tensor(pixels, device=training.device()).permute(2, 0, 1)[None] / 255
     with torch.inference_mode(), training.seeded(seed), training.mixed_precision():
-        code = Encoder()(images)
+        code = VaeEncoder()(images)
         noisy = code + noise * code.std() * torch.randn_like(code)
         drawn = _autoencoder(REPOSITORY).decode(noisy).sample
     levels = 127.5 * (drawn[0].float().permute(1, 2, 0) + 1)

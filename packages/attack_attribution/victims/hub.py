@@ -24,7 +24,7 @@ def load(repository: str) -> nn.Module:
     try:
         config = json.loads(Path(hf_hub_download(repository, "config.json")).read_bytes())
         if config.get("_class_name") == "AutoencoderKL":
-            return autoencoder.Encoder(repository)
+            return autoencoder.VaeEncoder(repository)
         return TransformersNetwork(repository, config.get("architectures") or [""])
     except UserError:
         raise

@@ -1,4 +1,4 @@
-"""What is done to a photo on its way into a classifier."""
+"""A classifier's preprocessing: its resize, crop and normalisation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Preprocessing:
 
 
 class Normalise(nn.Module):
-    """Part of the victim, so that attacks see plain pixels in [0, 1]."""
+    """Normalises each channel inside the victim, so that attacks see pixels in [0, 1]."""
 
     def __init__(self, mean: Sequence[float], deviation: Sequence[float]) -> None:
         super().__init__()

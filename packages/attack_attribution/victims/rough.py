@@ -23,7 +23,7 @@ def identity(name: str) -> str:
 def load(name: str, side: int) -> tuple[nn.Module, int]:
     """The network, in bfloat16 where that is quicker, and the side of the images to show it."""
     if name == autoencoder.NAME:
-        return _MixedPrecision(autoencoder.Encoder()), ENCODER_SIDE
+        return _MixedPrecision(autoencoder.VaeEncoder()), ENCODER_SIDE
     network = victims.load(name)
     if ":" in name:  # a user's code may not bear copying or casting
         return network, side

@@ -7,7 +7,7 @@ import torch
 from timm.data import ImageNetInfo, infer_imagenet_subset
 from torch import nn
 
-from attack_attribution.victims import pretrained, weights
+from attack_attribution.victims import pretrained
 from attack_attribution.victims.preprocessing import Fit, Normalise, Preprocessing
 from forensic_core.errors import UserError
 
@@ -28,7 +28,7 @@ def load(name: str) -> nn.Module:
     overlay, is_encoder = {}, _is_encoder(name, settings)
     # An encoder's repository may name its file otherwise, and timm knows the alternatives.
     if settings.get("hf_hub_id") and not settings.get("hf_hub_filename") and not is_encoder:
-        overlay = {"file": str(weights.fetch(settings["hf_hub_id"])), "custom_load": False}
+        overlay = {"file": str(pretrained.fetch(settings["hf_hub_id"])), "custom_load": False}
     try:
         network = timm.create_model(
             name.removeprefix("timm/"), pretrained=True, pretrained_cfg_overlay=overlay

@@ -7,7 +7,7 @@ from attacked_images import clean
 from hypothesis import given
 from hypothesis import strategies as st
 
-from attack_attribution.consistency import alignment, edits
+from attack_attribution.consistency import edits, gradients
 from attack_attribution.consistency.fusion import Fusion, LabelledResponse, shipped_fusions
 from attack_attribution.consistency.model import ProtectedModel
 from attack_attribution.consistency.response import Response
@@ -18,23 +18,23 @@ def noise(seed):
 
 
 def test_alignment_is_standard_normal_until_the_image_holds_the_gradient():
-    unrelated = [alignment.alignment(clean(), noise(seed)) for seed in range(40)]
+    unrelated = [gradients.alignment(clean(), noise(seed)) for seed in range(40)]
     assert abs(np.mean(unrelated)) < 0.5
     assert 0.7 < np.std(unrelated) < 1.3
     faint = (clean() + 0.25 * noise(0)).round()
-    assert alignment.alignment(faint, noise(0)) > 10
-    assert alignment.alignment(faint, -1e-4 * noise(0)) < -10
-    assert alignment.alignment(faint, 0 * noise(0)) == 0
+    assert gradients.alignment(faint, noise(0)) > 10
+    assert gradients.alignment(faint, -1e-4 * noise(0)) < -10
+    assert gradients.alignment(faint, 0 * noise(0)) == 0
 
 
 @pytest.mark.parametrize("amplitude", [3, 8, 16])
 def test_signs_are_taken_off_nearly_exactly(amplitude):
     signs = amplitude * np.sign(noise(1))
     attacked = (clean() + signs).clip(0, 255).astype(np.uint8)
-    found = attacked - alignment.denoised(attacked)
+    found = attacked - gradients.denoised(attacked)
     assert np.median(np.abs(found - signs)) < 1
-    assert alignment.resemblance(found, noise(1)) > 0.6
-    assert abs(alignment.resemblance(found, noise(2))) < 0.02
+    assert gradients.resemblance(found, noise(1)) > 0.6
+    assert abs(gradients.resemblance(found, noise(2))) < 0.02
 
 
 @given(st.integers(1, 40), st.integers(1, 40), st.sampled_from([0, 255]))
@@ -42,8 +42,8 @@ def test_images_of_any_size_can_be_edited(height, width, spread):
     pixels = np.random.default_rng(0).integers(0, spread + 1, (height, width, 3), dtype=np.uint8)
     for copy in (edit(pixels) for edit in (*edits.probes_for(pixels), edits.DEFAULT_PURIFIER)):
         assert (copy.shape, copy.dtype) == (pixels.shape, np.uint8)
-    assert np.isfinite(alignment.resemblance(pixels - alignment.denoised(pixels), pixels))
-    assert np.isfinite(alignment.alignment(pixels, pixels))
+    assert np.isfinite(gradients.resemblance(pixels - gradients.denoised(pixels), pixels))
+    assert np.isfinite(gradients.alignment(pixels, pixels))
 
 
 def test_probes_follow_the_pixels_so_that_they_repeat_but_cannot_be_foreseen():
@@ -85,11 +85,12 @@ def p_value(fusion, response, pixels):
 
 
 @pytest.mark.parametrize("classes", [2, 10, 1000])
-def test_the_shipped_null_roughly_fits_simulated_logits_of_any_number_of_classes(classes):
+def test_the_shipped_fusion_and_a_scanner_keep_the_rate_for_any_number_of_classes(classes):
     rng = np.random.default_rng(0)
-    responses = [simulated(rng, classes) for _ in range(400)]
-    fusion = shipped_fusions().suiting(responses[0])
-    assert np.mean([p_value(fusion, x, rng.random()) <= 0.01 for x in responses]) <= 0.05
+    responses, pixels = [simulated(rng, classes) for _ in range(800)], rng.random(800)
+    fusion = shipped_fusions().for_response(responses[0])
+    fused = [p_value(fusion, *image) for image in zip(responses, pixels, strict=True)]
+    assert np.mean(2 * np.minimum(fused, pixels) <= 0.01) <= 0.025
 
 
 def test_a_fitted_fusion_keeps_its_rate_on_new_images_and_clears_few_attacks():

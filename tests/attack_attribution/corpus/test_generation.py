@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from toy_images import BLIND, VICTIM, write_photos
 
@@ -79,15 +78,12 @@ def test_growing_reuses_what_exists(jobs, whole, tmp_path):
     assert first.items() <= inodes(tmp_path).items()
 
 
-def test_another_seed_or_other_weights_reuse_no_attack(jobs, whole, tmp_path):
+def test_another_seed_or_other_weights_reuse_no_attack(jobs, whole, tmp_path, monkeypatch):
     reseeded = generate([replace(job, seed=1) for job in jobs], tmp_path, workers=1)
     assert not np.array_equal(reseeded[3], whole[3])
-    before = victims.identity(VICTIM)
-    with torch.no_grad():
-        next(victims.load(VICTIM).parameters()).add_(1)
-    after = victims.identity(VICTIM)
-    victims.load.cache_clear()
-    assert before != after
+    before, retrained = victims.identity(VICTIM), victims.load(BLIND)
+    monkeypatch.setattr(victims, "load", lambda name: retrained)
+    assert victims.identity(VICTIM) != before
 
 
 def fail_at_the_eighth_image(monkeypatch, fail):

@@ -1,4 +1,3 @@
-import io
 import json
 
 import numpy as np
@@ -6,31 +5,26 @@ import pytest
 from attacked_images import attacked, clean
 from hypothesis import given
 from hypothesis import strategies as st
+from image_files import encoded, rows, save, telltrace, turned
 from PIL import Image, ImageFilter
-from typer.testing import CliRunner
 
 from attack_attribution import victims
 from attack_attribution.attacks import Attack, Attacker
-from attack_attribution.investigation.comparing import compare, features
+from attack_attribution.consistency import attributor
+from attack_attribution.investigation.comparing import compare
 from forensic_core.errors import UserError
-from telltrace.app import app
-
-
-def telltrace(*arguments):
-    command = ["image", "compare", *map(str, arguments)]
-    return CliRunner().invoke(app, command, catch_exceptions=False)
 
 
 @pytest.fixture
 def pair(tmp_path):
     paths = tmp_path / "original.png", tmp_path / "suspect.png"
     for path, pixels in zip(paths, (clean(), attacked(4)), strict=True):
-        Image.fromarray(pixels).save(path)
+        save(path, pixels)
     return paths
 
 
 def test_the_perturbation_and_its_norms_are_exact(pair, tmp_path):
-    row = json.loads(telltrace(*pair, "-o", tmp_path / "p.npy", "--format", "json").stdout)
+    row = rows("compare", *pair, "-o", tmp_path / "p.npy")["suspect.png"]
     change = attacked(4).astype(int) - clean()
     assert (np.load(tmp_path / "p.npy") == change).all()
     norms = [np.linalg.norm(change.ravel(), order) for order in (0, 1, 2, np.inf)]
@@ -41,9 +35,9 @@ def test_the_perturbation_and_its_norms_are_exact(pair, tmp_path):
 
 def test_no_file_is_replaced_and_sizes_must_agree(pair, tmp_path):
     with pytest.raises(UserError, match="exists"):
-        telltrace(*pair, "-o", pair[0])
-    Image.fromarray(clean()[:100]).save(pair[1])
-    result = telltrace(*pair, "--format", "json")
+        telltrace("compare", *pair, "-o", pair[0])
+    save(pair[1], clean()[:100])
+    result = telltrace("compare", *pair, "--format", "json")
     assert result.exit_code == 1
     assert "160 x 160 pixels and the suspect 160 x 100" in json.loads(result.stdout)["error"]
 
@@ -59,9 +53,9 @@ def test_the_steps_of_pgd_are_recovered():
 
 @pytest.mark.parametrize("round_mask", [False, True])
 def test_an_attack_on_a_region_is_named_and_boxed_and_an_edit_of_it_is_no_attack(round_mask):
-    rows, columns = np.indices((160, 160))
-    mask = (abs(rows - 60) <= 40) & (abs(columns - 90) <= 40)
-    mask &= (np.hypot(rows - 60, columns - 90) <= 40) | (not round_mask)
+    down, across = np.indices((160, 160))
+    mask = (abs(down - 60) <= 40) & (abs(across - 90) <= 40)
+    mask &= (np.hypot(down - 60, across - 90) <= 40) | (not round_mask)
     found = compare(clean(), np.where(mask[..., None], attacked(8), clean()))
     assert (found.verdict.attack, found.verdict.epsilon) == ("fgsm", 8)
     assert found.box == (50, 20, 131, 101)
@@ -79,11 +73,8 @@ def test_an_attack_on_a_region_that_was_resized_is_found_by_a_scan_of_that_regio
 
 
 def test_the_original_is_read_as_the_attacker_read_it():
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(clean()).save(tagged := io.BytesIO(), "png", exif=exif)
     for suspect in (attacked(4), np.rot90(attacked(4), -1)):
-        found = compare(tagged, suspect)
+        found = compare(encoded(clean(), exif=turned()), suspect)
         assert (found.norms["linf"], found.box) == (4, None)
 
 
@@ -93,11 +84,10 @@ def test_a_change_between_grey_levels_keeps_its_size():
     assert (found.attack, found.epsilon) == ("fgsm", pytest.approx(0.4, abs=1e-3))
 
 
-def test_honest_differences_are_no_attack():
-    Image.fromarray(clean()).save(jpeg := io.BytesIO(), "jpeg")
+def test_benign_differences_are_no_attack():
     signs = np.random.default_rng(0).choice([-4, 4], clean().shape)
     edited = [(x.clip(0, 255)).astype(np.uint8) for x in (clean() + signs, clean() * 1.2)]
-    for suspect in (jpeg, *edited, clean()[::-1]):
+    for suspect in (encoded(clean(), "jpeg"), *edited, clean()[::-1]):
         assert compare(clean(), suspect).verdict.verdict == "inconclusive"
     same = compare(clean(), clean() / 255)
     assert (same.verdict.verdict, same.norms["l0"]) == ("clean", 0)
@@ -109,4 +99,4 @@ def test_any_change_has_finite_features(height, width, reach, share):
     change = rng.integers(-reach, reach + 1, (height, width, 3))
     change *= rng.random(change.shape) < share
     change[-1, 0, 0] = reach
-    assert np.isfinite(features.describe(np.zeros(change.shape), change)).all()
+    assert np.isfinite(attributor.describe(np.zeros(change.shape), change)).all()

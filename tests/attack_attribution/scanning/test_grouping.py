@@ -1,11 +1,13 @@
-import io
-
 import numpy as np
 import pytest
+from image_files import encoded
 from PIL import Image
 
 from attack_attribution.images import photos
-from attack_attribution.scanning.grouping import Group, find_groups, signs, sketch
+from attack_attribution.images.reading import read_image
+from attack_attribution.scanning import grouping
+from attack_attribution.scanning.grouping import Group, find_groups
+from attack_attribution.scanning.sketches import sketch
 
 RNG = np.random.default_rng(0)
 
@@ -37,8 +39,7 @@ def pasted(image, patch, at):
 
 
 def as_jpeg(image):
-    Image.fromarray(image).save(buffer := io.BytesIO(), "JPEG", quality=90)
-    return np.array(Image.open(buffer))
+    return read_image(encoded(image, "JPEG", quality=90))
 
 
 @pytest.mark.parametrize("save", [np.asarray, as_jpeg])
@@ -107,14 +108,14 @@ def test_one_photo_under_different_patches_is_one_source(originals):
 def test_sorting_finds_planted_pairs_at_a_cost_in_step_with_the_count(monkeypatch):
     compared = []
 
-    def counting(first, second, real=signs.agreement):
+    def counting(first, second, real=grouping.agreement):
         compared.append(first.shape[1])
         return real(first, second)
 
-    monkeypatch.setattr(signs, "agreement", counting)
+    monkeypatch.setattr(grouping, "agreement", counting)
     values = RNG.random((5000, 1024)) < 0.5
     values[-50:] = values[:50] ^ (RNG.random((50, 1024)) < 0.2)
     bits = np.packbits(values, axis=1).view(np.uint64)
-    pairs = np.hstack(list(signs.alike_pairs(bits, np.full(5000, 0.22), sorts=64)))
+    pairs = np.hstack(list(grouping.alike_pairs(bits, np.full(5000, 0.22), sorts=64)))
     assert set(map(tuple, np.sort(pairs.T))) == {(row, 4950 + row) for row in range(50)}
-    assert sum(compared) < 1.01 * 5000 * 64 * signs.FOLLOWERS
+    assert sum(compared) < 1.01 * 5000 * 64 * grouping.FOLLOWERS

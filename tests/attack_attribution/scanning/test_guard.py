@@ -1,24 +1,24 @@
-import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import toy_images
 from attacked_images import attacked, clean
-from PIL import ExifTags, Image
+from image_files import encoded, rows, save, turned
+from PIL import Image
 from skimage import data
-from typer.testing import CliRunner
 
-from attack_attribution import Guard, scan, scan_batch, scan_files, victims
+from attack_attribution import Guard, Scanner, Verdict, scan, scan_batch, scan_files, victims
 from attack_attribution.attacks import Attack, Attacker, as_tensor
-from attack_attribution.images.reading import DEFAULT_OPTIONS
-from attack_attribution.scanning import guard as guarding
+from attack_attribution.consistency import gradients
+from attack_attribution.consistency.edits import PROBES
+from attack_attribution.consistency.fusion import Fusion
+from attack_attribution.consistency.response import Response
+from attack_attribution.images.reading import Frame, ReadOptions, sample_frames
 from forensic_core.errors import UserError
-from telltrace.app import app
 
 ESPRESSO, OSTRICH = 967, 9
 
@@ -33,11 +33,6 @@ def just_across(network, pixels):
         if network(as_tensor(moved[None])).argmax() != ESPRESSO:
             return moved
     raise AssertionError("the attack failed")
-
-
-def encoded(pixels, format="png", **options):
-    Image.fromarray(pixels).save(file := BytesIO(), format, **options)
-    return file.getvalue()
 
 
 @pytest.fixture(scope="module")
@@ -56,18 +51,16 @@ def cups():
 
 @pytest.mark.slow
 def test_an_incident_from_the_scan_to_the_repair_and_the_report(cups, tmp_path):
-    (uploads := tmp_path / "uploads").mkdir()
+    uploads = tmp_path / "uploads"
     for name, pixels in cups.items():
-        Image.fromarray(pixels).save(uploads / f"{name}.png")
-    Image.fromarray(cups["aimed"]).save(uploads / "saved.jpg", quality=90)
-    options = ["--classifier", "resnet18", "--format", "json", "--repair", tmp_path / "mended"]
-    arguments = ["image", "scan", uploads, *options, "--report", tmp_path / "r.html"]
-    result = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
-    found = {Path(row["path"]).stem: row for row in map(json.loads, result.stdout.splitlines())}
+        save(uploads / f"{name}.png", pixels)
+    save(uploads / "saved.jpg", cups["aimed"], quality=90)
+    options = ["--classifier", "resnet18", "--repair", tmp_path / "mended"]
+    found = rows("scan", uploads, *options, "--report", tmp_path / "r.html")
     restored = {name: row["restored_prediction_name"] for name, row in found.items()}
     assert restored == dict.fromkeys(found, "espresso")
     assert all((x["p_value"] <= 0.01) == (x["verdict"] == "adversarial") for x in found.values())
-    photo, faint, aimed, foreign, saved = map(found.get, [*cups, "saved"])
+    photo, faint, aimed, foreign, saved = map(found.get, [*map("{}.png".format, cups), "saved.jpg"])
     assert (photo["verdict"], photo["target"], photo["evidence"]) == ("clean", None, [])
     assert (photo["reason"], photo["repaired"]) == ("Not an attack on this model.", None)
     assert all("classifier" in row["evidence"] for row in (faint, aimed, saved))
@@ -85,9 +78,8 @@ def test_an_incident_from_the_scan_to_the_repair_and_the_report(cups, tmp_path):
 
 @pytest.mark.slow
 def test_an_attack_is_found_whichever_way_the_loader_turns_the_image(cups, tmp_path):
-    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
     for name, pixels in ("stored", cups["aimed"]), ("turned", np.rot90(cups["aimed"])):
-        Image.fromarray(pixels).save(tmp_path / f"{name}.png", exif=exif)
+        save(tmp_path / f"{name}.png", pixels, exif=turned())
     findings = list(scan_files(tmp_path, classifier="resnet18", group=False))
     assert [finding.reading for finding in findings] == [(), ("rotated",)]
     said = {(x.testimony.prediction, x.testimony.restored_prediction) for x in findings}
@@ -106,7 +98,7 @@ def test_an_attack_that_shows_only_on_a_background_or_once_brightened_is_found(t
 
 def test_every_kind_of_input_gets_one_verdict_in_any_thread(tmp_path):
     pixels, guard = attacked(8)[:96, :96], Guard(toy_images.victim())
-    Image.fromarray(pixels).save(tmp_path / "a.png")
+    save(tmp_path / "a.png", pixels)
     tensor = torch.tensor(pixels).permute(2, 0, 1) / 255
     inputs = [tmp_path / "a.png", encoded(pixels), Image.fromarray(pixels), pixels, tensor]
     with ThreadPoolExecutor(4) as threads:
@@ -114,14 +106,29 @@ def test_every_kind_of_input_gets_one_verdict_in_any_thread(tmp_path):
     assert verdicts == [scan(pixels, classifier=toy_images.victim())] * 10
 
 
-def test_an_unrelated_model_loses_no_catch_even_at_the_threshold():
-    faint = attacked(1)[:64, :64]
-    fpr = min(0.5, max(0.001, 1.01 * scan(faint).p_value))
-    assert scan(faint, fpr=fpr).verdict == "adversarial"
-    assert "pixels" in scan(faint, classifier=toy_images.BLIND, fpr=fpr).evidence
+def test_the_scanner_and_the_fusion_share_the_rate(monkeypatch):
+    """Two independent tests with uniform p-values are the worst case."""
+    rng, guard = np.random.default_rng(0), Guard(toy_images.BLIND, fpr=0.2)
+
+    def examine_all(self, images, fpr):
+        p_value = rng.random()
+        return [(Verdict("adversarial" if p_value <= fpr else "clean", p_value=p_value), None)]
+
+    response = Response(np.zeros(2), np.zeros((len(PROBES), 2)))
+    monkeypatch.setattr(Response, "measure", lambda *_: response)
+    monkeypatch.setattr(gradients, "white_box_evidence", lambda *_: 0)
+    monkeypatch.setattr(Scanner, "examine_all", examine_all)
+    monkeypatch.setattr(Fusion, "log_p_value", lambda *_: np.log(rng.random()))
+    found = [guard.examiner.examine(Frame(clean()[:8, :8])).verdict for _ in range(400)]
+    assert 0.14 < np.mean([each.verdict == "adversarial" for each in found]) < 0.25
+    assert all((x.p_value <= 0.2) == (x.verdict == "adversarial") for x in found)
 
 
-def test_an_honest_image_costs_three_passes_of_a_stable_model():
+def test_a_named_model_is_opened_once():
+    assert Guard(toy_images.VICTIM).classifier is Guard(toy_images.VICTIM, fpr=0.1).classifier
+
+
+def test_a_benign_image_costs_three_passes_of_a_stable_model():
     network, passes = toy_images.blind().eval(), []
     network.register_forward_hook(lambda _, inputs, output: passes.append(len(output)))
     assert (scan(clean(), classifier=network).verdict, sum(passes)) == ("clean", 3)
@@ -141,7 +148,7 @@ def test_an_encoder_of_ones_own_names_no_class():
 def test_a_stable_map_of_features_clears_nothing_that_the_pixels_do_not():
     upload, pooling = encoded(clean()[:64, :64], "jpeg", quality=20), torch.nn.AvgPool2d(4)
     assert scan(upload, classifier=toy_images.BLIND).verdict == "clean"
-    assert scan(upload, classifier=pooling).reason == scan(upload).reason is not None
+    assert scan(upload, classifier=pooling).reason == scan(upload, fpr=0.005).reason is not None
 
 
 def test_a_small_file_of_many_pixels_is_refused_from_its_header():
@@ -191,10 +198,10 @@ def test_a_calibration_leaves_out_attacks_and_needs_enough_images(notes):
         Guard(clean=crops(3))
 
 
-def test_a_calibration_draws_from_all_of_a_large_set(tmp_path, monkeypatch):
-    monkeypatch.setattr(guarding, "MOST_CLEAN", 4)
+def test_a_calibration_draws_from_all_of_a_large_set(tmp_path):
     numbered = np.arange(11, dtype=np.uint8)[:, None, None, None] * np.ones((8, 8, 3), np.uint8)
     np.save(tmp_path / "a.npy", numbered[:7])
+    (tmp_path / "b07.txt").write_text("a label, which counts for nothing")
     for number in range(7, 11):
-        Image.fromarray(numbered[number]).save(tmp_path / f"b{number:02}.png")
-    assert [x.pixels[0, 0, 0] for x in guarding._sample(tmp_path, DEFAULT_OPTIONS)] == [0, 3, 6, 9]
+        save(tmp_path / f"b{number:02}.png", numbered[number])
+    assert [x.pixels[0, 0, 0] for x in sample_frames(tmp_path, 4, ReadOptions())] == [0, 3, 6, 9]

@@ -8,23 +8,13 @@ import numpy as np
 import pytest
 import toy_images
 from attacked_images import attacked, clean
+from image_files import save, telltrace
 from PIL import Image
-from typer.testing import CliRunner
 
 from attack_attribution import scan, scan_files
-from attack_attribution.scanning import jobs
+from attack_attribution.scanning import files
 from attack_attribution.scanning.examining import Examiner
 from forensic_core.errors import UserError
-from telltrace.app import app
-
-
-def telltrace(*arguments):
-    return CliRunner().invoke(app, ["image", "scan", *arguments], catch_exceptions=False)
-
-
-def save(path, pixels, **options):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(pixels).save(path, **options)
 
 
 def contents(folder):
@@ -65,11 +55,11 @@ def test_a_copy_says_when_the_answer_did_not_come_back():
 def test_lists_hold_each_readable_picture_once(notes):
     save("in/clip.png", clean(), save_all=True, append_images=[Image.fromarray(attacked(8))])
     save("in/x\n/etc.png", attacked(8))
-    telltrace("in", "--keep", "keep.txt", "--drop", "drop.txt", "--no-group")
+    telltrace("scan", "in", "--keep", "keep.txt", "--drop", "drop.txt", "--no-group")
     assert Path("keep.txt").read_text() == "in/good.png\n"
     assert Path("drop.txt").read_text() == "in/cats/bad one.png\nin/clip.png\n"
     assert any(note.startswith("2 are in neither list") for note in notes)
-    telltrace("in", "--drop", "drop.txt", "-0", "--no-group")
+    telltrace("scan", "in", "--drop", "drop.txt", "-0", "--no-group")
     assert Path("drop.txt").read_text().split("\0")[2:] == ["in/x\n/etc.png", ""]
 
 
@@ -77,14 +67,14 @@ def test_lists_hold_each_readable_picture_once(notes):
 def test_a_list_replaces_nothing_of_the_users(name):
     Path("labels.txt").write_text("cat\n")
     with pytest.raises(UserError, match="exists"):
-        telltrace("in", "--keep", name)
+        telltrace("scan", "in", "--keep", name)
 
 
 @pytest.fixture
 def examined(monkeypatch):
     calls, examine = [], Examiner.examine
     monkeypatch.setattr(Examiner, "examine", lambda *x: calls.append(1) or examine(*x))
-    monkeypatch.setattr(jobs, "JOB_IMAGES", 1)
+    monkeypatch.setattr(files, "JOB_IMAGES", 1)
     return calls
 
 
@@ -111,9 +101,11 @@ def test_progress_is_refused_for_other_settings_and_replaces_no_file():
         scan_files("in", resume="in/good.png")
 
 
-def test_progress_of_version_1_opens(samples, examined, monkeypatch):
-    monkeypatch.setattr("forensic_core.model_file.digest", lambda method: "as it was")
+def test_progress_of_version_1_opens(samples, examined, notes):
     shutil.copytree(samples / "progress_v1", "sample")
     os.chdir("sample")
     (finding,) = scan_files("image.png", resume="progress.sqlite")
     assert (finding.outcome, finding.verdict.attack, examined) == ("adversarial", "fgsm", [])
+    assert "another release" in notes[0]
+    with pytest.raises(UserError, match="another `model`"):  # from now on, scanners are compared
+        scan_files("image.png", samples / "scanner_v2.safetensors", resume="progress.sqlite")

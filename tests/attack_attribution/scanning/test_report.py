@@ -1,18 +1,18 @@
+import base64
+import io
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 from attacked_images import attacked, clean
+from image_files import MARKUP, save, telltrace
 from PIL import Image
-from typer.testing import CliRunner
 
 from attack_attribution.images.reading import Origin
 from attack_attribution.scanning import Finding, Group, ModelVerdict, Verdict, report
 from attack_attribution.scanning.pictures import draw, tinted
-from telltrace.app import app
 
-MARKUP = "<img src=x onerror=alert(1)>.png"
 CUP = {"prediction": 967, "prediction_name": "espresso", "restored_prediction": 967}
 
 
@@ -38,13 +38,12 @@ def written(path, findings, **scan):
 
 @pytest.mark.slow
 def test_the_report_of_a_plain_scan(tmp_path, browser):
-    Image.fromarray(attacked(8)).save(tmp_path / MARKUP)
-    Image.fromarray(clean()).save(tmp_path / "clean.png")
-    Image.fromarray(clean()[:20]).save(tmp_path / "small.bmp")
+    save(tmp_path / MARKUP, attacked(8))
+    save(tmp_path / "clean.png", clean())
+    save(tmp_path / "small.bmp", clean()[:20])
     (tmp_path / "broken.jpg").write_text("no image")
     for _ in range(2):  # it replaces its own
-        arguments = ["image", "scan", str(tmp_path), "--report", str(tmp_path / "r.html")]
-        CliRunner().invoke(app, arguments, catch_exceptions=False)
+        telltrace("scan", tmp_path, "--report", tmp_path / "r.html")
     page = opened(browser, tmp_path / "r.html")
     assert page.inner_text("#summary") == "1 adversarial, 1 inconclusive, 1 clean, 1 unreadable"
     assert page.inner_text("#skipped").startswith("Skipped 1: 1 not an image")
@@ -109,3 +108,23 @@ def test_a_very_large_scan_keeps_the_strongest_and_counts_the_rest(tmp_path, mon
     assert page.count("<img") == report.MOST_QUEUED + report.MOST_PREVIEWS
     assert page.index("<h4>999.png") < page.index("<h4>700.png") < page.index(">699.png")
     assert all(x in page for x in ("about 200 would be", "600 more of", "18,600 more of"))
+
+
+def warmth(heat):
+    """By how much red passes blue, at most, in the heat map of a grey image."""
+    uri = tinted(np.full((90, 90, 3), 99.5, np.float32), heat)
+    shown = np.array(Image.open(io.BytesIO(base64.b64decode(uri.split(",")[1]))), int)
+    return (shown[..., 0] - shown[..., 2]).max()
+
+
+def test_the_heat_map_is_warm_only_from_the_alarm_up_however_small_the_spot():
+    heat = np.full((400, 400), 0.499)
+    assert warmth(heat) < 0
+    heat[201, 7] = 0.5
+    assert warmth(heat) > 100
+
+
+def test_the_residual_is_cut_around_the_hottest_cell():
+    heat = np.zeros((5, 10))
+    heat[2, 9] = 1
+    assert draw(np.zeros((500, 1000, 3), np.uint8), heat).cut == (872, 186, 128, 128)

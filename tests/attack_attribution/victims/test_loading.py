@@ -9,7 +9,7 @@ import toy_images
 from PIL import Image
 
 from attack_attribution import victims
-from attack_attribution.victims import own, pretrained, weights
+from attack_attribution.victims import own, pretrained
 from forensic_core.errors import UserError
 
 FIXED_SIZE = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
@@ -47,7 +47,7 @@ def test_a_timm_model_answers_as_under_timms_own_preprocessing_and_has_gradients
 @pytest.mark.slow
 def test_a_model_with_3d_convolutions_loads(monkeypatch):
     create = timm.create_model
-    monkeypatch.setattr(weights, "fetch", str)
+    monkeypatch.setattr(pretrained, "fetch", str)
     monkeypatch.setattr(timm, "create_model", lambda name, **_: create(name))
     assert victims.load("lambda_resnet26t")(torch.rand(1, 3, 128, 128)).shape == (1, 1000)
     victims.load.cache_clear()
@@ -109,7 +109,7 @@ def test_a_bad_download_is_explained_and_the_next_call_recovers(
             blob.write_bytes(answer)
         return str(link)
 
-    monkeypatch.setattr(weights, "hf_hub_download", download)
+    monkeypatch.setattr(pretrained, "hf_hub_download", download)
     with pytest.raises(UserError, match=message):
-        weights.fetch("some/model")
-    assert weights.fetch("some/model").read_bytes() == WHOLE
+        pretrained.fetch("some/model")
+    assert pretrained.fetch("some/model").read_bytes() == WHOLE

@@ -5,29 +5,33 @@ import gzip
 import hashlib
 import io
 import lzma
+import math
 import re
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from attack_attribution.images.reading import arrays, limits, pictures
-from attack_attribution.images.reading.arrays import Tensor
+from attack_attribution.images.reading.arrays import ArrayReader, Block
+from attack_attribution.images.reading.frames import Frame
 from attack_attribution.images.reading.limits import (
     DEFAULT_OPTIONS,
     ByteBudget,
     MayHoldImages,
     NotAnImage,
     ReadOptions,
+    as_user_error,
 )
-from attack_attribution.images.reading.parts import Origin, Part
+from forensic_core import progress
 from forensic_core.errors import UserError
-from forensic_core.files import AnyPath, Skipped, as_paths, is_stray, unreachable, walk
+from forensic_core.files import AnyPath, FoundFile, Skipped, as_paths, is_stray, unreachable, walk
 
 START_BYTES = 512
-#: A file that is named as a picture or an array, and is none, is damaged: it is never just counted.
+#: A file with one of these suffixes that cannot be read gives an error, and is never skipped.
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".heic"),
     *(".heif", ".avif", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".qoi", ".npy"),
@@ -41,7 +45,7 @@ _CONTAINERS = re.compile(
 )
 _CONVERT, _UNPACK = "which is not read. Save it as PNG.", "which is not read. Unpack it first."
 _EXPORT = "which is not opened. Save its images as PNG files or an npy array."
-#: What is known and not read. A `NotAnImage` is only counted where it lies among other files.
+#: The signatures of formats that are not read. A `NotAnImage` in a folder is skipped and counted.
 _REFUSALS: dict[bytes, tuple[type[UserError], str]] = {
     rb"\xff\x0a|\0\0\0\x0cJXL ": (UserError, f"a JPEG XL picture, {_CONVERT}"),
     rb"8BPS\0": (UserError, f"a Photoshop picture, {_CONVERT}"),
@@ -64,49 +68,133 @@ _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
 }
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Where an image is from."""
+
+    #: The file, then `#` and a name for each member, then any index: `set.zip#train.npy[3]`.
+    path: str
+    #: Of the file on disk, and of a picture file that lies inside it.
+    sha256: str | None = None
+    member_sha256: str | None = None
+
+    @property
+    def key(self) -> int:
+        """A 64-bit hash that identifies the image."""
+        return int.from_bytes(hashlib.blake2b(repr(self).encode(), digest_size=8).digest())
+
+    def __truediv__(self, suffix: str) -> "Origin":
+        return Origin(self.path + suffix, self.sha256, self.member_sha256)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A picture file or a block of an array, not yet decoded, as it is sent to a worker."""
+
+    origin: Origin
+    #: An error stands for an input that cannot be read.
+    content: bytes | Block | UserError
+    options: ReadOptions = DEFAULT_OPTIONS
+
+    @property
+    def size(self) -> int:
+        """The size of the content, in bytes."""
+        if isinstance(self.content, Block):
+            return self.content.values.nbytes
+        return len(self.content) if isinstance(self.content, bytes) else 0
+
+    @property
+    def count(self) -> int:
+        """The number of images. An animation counts as one."""
+        return len(self.content.labels) if isinstance(self.content, Block) else 1
+
+    def frames(self) -> Iterator[tuple[Origin, Frame | UserError]]:
+        """Yield each decoded image, or the error that decoding it gave."""
+        if isinstance(self.content, UserError):
+            yield self.origin, self.content
+        elif isinstance(self.content, Block):
+            likely = self.content.likely_scale
+            for label, values in zip(self.content.labels, self.content.values, strict=True):
+                try:
+                    yield self.origin / label, Frame.of(values, self.options.scale, likely=likely)
+                except UserError as error:
+                    yield self.origin / label, error
+        else:
+            try:
+                for label, frame in pictures.frames(self.content, self.options):
+                    yield self.origin / label, frame
+            except Exception as error:
+                yield self.origin, as_user_error(error)
+
+
 def find_parts(
     paths: AnyPath | Iterable[AnyPath], skipped: Skipped, options: ReadOptions = DEFAULT_OPTIONS
 ) -> Iterator[Part]:
-    """The parts of every image at or under `paths`, lazily and in order.
+    """Yield the parts of every image at or under `paths`, lazily and in order.
 
     What cannot be read is a part with an error, as is a path that holds no image. Whatever else is
     passed over is counted in `skipped`.
     """
     for top in as_paths(paths):
-        parts = (
-            part
-            for path, error in walk(top, skipped, _VERSION_CONTROL.__contains__)
-            for part in _read_file(path, error, skipped, options, named=path == top)
-        )
+        files = walk(top, skipped, _VERSION_CONTROL.__contains__)
+        parts = (part for file in files for part in _read_file(file, skipped, options, top))
         kind = "folder" if top.is_dir() else "file"
         yield next(parts, Part(Origin(str(top)), UserError(f"The {kind} holds no images.")))
         yield from parts
 
 
 def parts_of(data: bytes, options: ReadOptions) -> Iterator[Part]:
-    """The parts of a file that is in memory."""
+    """Yield the parts of a file that is in memory."""
     source = _Source(Origin(""), ByteBudget(len(data)), Skipped(), options)
     return source.read(io.BytesIO(data), named=True)
 
 
 def find_photos(folder: AnyPath) -> list[Path]:
-    """The files under a folder that `read_pixels` takes, in order. A note counts the rest."""
+    """Return the files under a folder that `read_pixels` takes. A note counts the others."""
     skipped, photos = Skipped(), []
     for path, error in walk(folder, skipped):
-        try:
-            if error:
-                skipped.add(path, "that cannot be read")
-                continue
-            with path.open("rb") as file:
-                kind = _kind_of(file.read(START_BYTES))
-            if kind in ("picture", "npy") or path.suffix.lower() in SUFFIXES:
-                photos.append(path)
-            else:
-                skipped.add(path, "not a photo")
-        except OSError:
+        kind = "unreadable" if error else _kind_of_file(path)
+        if kind == "unreadable":
             skipped.add(path, "that cannot be read")
+        elif kind in ("picture", "npy") or path.suffix.lower() in SUFFIXES:
+            photos.append(path)
+        else:
+            skipped.add(path, "not a photo")
     skipped.note()
     return photos
+
+
+def sample_frames(folder: AnyPath, most: int, options: ReadOptions) -> Iterator[Frame]:
+    """Yield at most `most` evenly spaced images of a folder. Unreadable ones are noted."""
+    skipped, top = Skipped(), Path(folder)
+
+    def count(file: FoundFile) -> int:
+        if file.error or _kind_of_file(file.path) == "picture":
+            return 1
+        return sum(part.count for part in _read_file(file, skipped, options, top))
+
+    counts = {file: count(file) for file in walk(top, skipped, _VERSION_CONTROL.__contains__)}
+    stride, start = max(1, math.ceil(sum(counts.values()) / most)), 0
+    for file, total in counts.items():
+        first, start = -start % stride, start + total
+        for part in _read_file(file, Skipped(), options, top) if first < total else ():
+            # The slice of a part that has no chosen image decodes nothing.
+            stop = part.count if first < part.count else 0
+            for origin, frame in islice(part.frames(), min(first, stop), stop, stride):
+                if isinstance(frame, UserError):
+                    progress.note(f"{origin.path}: {frame}")
+                else:
+                    yield frame
+            first = (first - part.count) % stride
+    skipped.note()
+
+
+def _kind_of_file(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file:
+            return _kind_of(file.read(START_BYTES))
+    except OSError:
+        return "unreadable"
 
 
 def _kind_of(start: bytes) -> str | None:
@@ -127,8 +215,9 @@ def _refusal(start: bytes) -> UserError:
 
 
 def _read_file(
-    path: Path, error: str | None, skipped: Skipped, options: ReadOptions, named: bool
+    found: FoundFile, skipped: Skipped, options: ReadOptions, top: Path
 ) -> Iterator[Part]:
+    path, error = found
     origin = Origin(str(path))
     try:
         if not error:
@@ -138,7 +227,7 @@ def _read_file(
                     origin = Origin(str(path), hashlib.file_digest(file, "sha256").hexdigest())
                     file.seek(0)
                 source = _Source(origin, ByteBudget(path.stat().st_size), skipped, options, path)
-                yield from source.read(file, named)
+                yield from source.read(file, named=path == top)
     except OSError as failure:
         error = unreachable(path, failure)
     if error:
@@ -158,11 +247,11 @@ class _Source:
     depth: int = 0
 
     def read(self, stream: Any, named: bool = False) -> Iterator[Part]:
-        """Its parts. `named` says that the user asked for this very file."""
-        return self._accounting(self._read(stream), named)
+        """Yield its parts. `named` says that the user gave this file, and not its folder."""
+        return self._catching(self._read(stream), named)
 
-    def _accounting(self, parts: Iterator[Part], named: bool = False) -> Iterator[Part]:
-        """Turn a failure into a part or a count, so that the rest go on."""
+    def _catching(self, parts: Iterator[Part], named: bool = False) -> Iterator[Part]:
+        """Turn an exception into an error part or a skip, so that other inputs are still read."""
         try:
             yield from parts
         except Exception as error:
@@ -211,14 +300,14 @@ class _Source:
         digest = hashlib.sha256(data).hexdigest() if self.depth else None
         return Part(replace(self.origin, member_sha256=digest), data, self.options)
 
-    def _blocks(self, tensor: Tensor) -> Iterator[Part]:
+    def _blocks(self, tensor: ArrayReader) -> Iterator[Part]:
         for block in tensor.blocks(self.options.max_pixels, among_others=self.depth > 0):
             yield Part(self.origin, block, self.options)
 
-    def _tensors(self, found: Iterable[tuple[str, Tensor]]) -> Iterator[Part]:
+    def _tensors(self, found: Iterable[tuple[str, ArrayReader]]) -> Iterator[Part]:
         for name, tensor in found:
             member = self._member(name) if name else self
-            yield from member._accounting(member._blocks(tensor))
+            yield from member._catching(member._blocks(tensor))
 
     def _zip(self, stream: IO[bytes]) -> Iterator[Part]:
         with zipfile.ZipFile(stream) as archive:
@@ -234,7 +323,7 @@ class _Source:
                 return
             for entry in entries:
                 member = self._member(entry.filename)
-                yield from member._accounting(member._unzip(archive, entry))
+                yield from member._catching(member._unzip(archive, entry))
 
     def _unzip(self, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[Part]:
         if entry.flag_bits & 1:

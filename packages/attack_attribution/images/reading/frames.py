@@ -14,8 +14,8 @@ from PIL import Image, ImageCms
 from attack_attribution.images.reading import scales
 from attack_attribution.images.reading.scales import Scale, to_bytes
 
-#: The steps that led to some pixels, such as ("rotated", "on white"), and those pixels.
-Reading = tuple[tuple[str, ...], np.ndarray]
+#: One reading: the steps of a loader, such as ("on white", "rotated"), and the pixels they give.
+Variant = tuple[tuple[str, ...], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Frame:
         bits: int | None = None,
         likely: Scale | None = None,
     ) -> Self:
-        """A frame of (H, W, C) values of any type. A second or fourth channel is alpha.
+        """Return a frame of (H, W, C) values of any type. A second or fourth channel is alpha.
 
         Their scale is the `stated` one, or else that of the `bits` a sample that their file
         declares, or else it is found as by `scales.to_levels`.
@@ -71,8 +71,8 @@ class Frame:
         """(H, W, 3) grey levels, turned upright by the EXIF tag."""
         return _upright(self.stored, self.orientation)
 
-    def readings(self) -> Iterator[Reading]:
-        """Each distinct (H, W, 3) image that a common loader would give a model, made lazily.
+    def readings(self) -> Iterator[Variant]:
+        """Yield each distinct (H, W, 3) image that a common loader would give a model.
 
         The first has no steps. It is `Image.open(file).convert("RGB")`, which torchvision and timm
         use. The others combine "exact", "stretched", "colour profile", "on white", "on black" and
@@ -85,7 +85,7 @@ class Frame:
                 seen.add(key)
                 yield steps, pixels
 
-    def _all_readings(self) -> Iterator[Reading]:
+    def _all_readings(self) -> Iterator[Variant]:
         first: tuple[str, ...] = ()
         if self.by_pillow:
             with suppress(Exception):  # what Pillow cannot decode reaches no model through it
@@ -98,14 +98,14 @@ class Frame:
                 if self.orientation in range(2, 9):
                     yield (*steps, "rotated"), _upright(pixels, self.orientation)
 
-    def _colours(self) -> Iterator[Reading]:
+    def _colours(self) -> Iterator[Variant]:
         yield (), self.stored
         if self.deep is not None and self.deep.itemsize == 2:
             yield ("stretched",), Frame.of(self.deep).stored
         if self.profile and (converted := _in_srgb(self.stored, self.profile)) is not None:
             yield ("colour profile",), converted
 
-    def _backgrounds(self, colour: np.ndarray) -> Iterator[Reading]:
+    def _backgrounds(self, colour: np.ndarray) -> Iterator[Variant]:
         yield (), colour
         if self.alpha is not None and self.alpha.min() < 255:
             front, mask = Image.fromarray(to_bytes(colour)), Image.fromarray(self.alpha)

@@ -1,4 +1,4 @@
-"""The options of reading, and the limits that keep a small file from costing much."""
+"""The options of reading, and the limits that guard against decompression bombs."""
 
 import threading
 import warnings
@@ -10,12 +10,12 @@ from typing import IO
 from attack_attribution.images.reading.scales import parse_scale
 from forensic_core.errors import UserError, parameter
 
-#: In one image, and in all the frames of one file.
-MAX_PIXELS, MAX_ANIMATED_PIXELS = 120_000_000, 2_000_000_000
+#: The highest `max_pixels` that may be asked for, and the pixels in all the frames of one file.
+PIXEL_CEILING, MAX_ANIMATED_PIXELS = 120_000_000, 2_000_000_000
 MAX_FRAMES = 10_000
-#: In one array. ImageNet has 1.3 million.
+#: The images in one array. ImageNet has 1.3 million.
 MAX_IMAGES = 2_000_000
-#: Of a file that must be held whole, such as a picture, or a zip inside an archive.
+#: The size of a file that must be held whole, such as a picture, or a zip inside an archive.
 MAX_HELD_BYTES = 2 * 2**30
 #: A file may unpack to so many times its size, or to `FREE_BYTES`. Real data stays under 50 times.
 MAX_GROWTH, FREE_BYTES = 400, 128 * 2**20
@@ -35,13 +35,13 @@ class ReadOptions:
     """
 
     scale: str | None = None
-    max_pixels: int = MAX_PIXELS
+    max_pixels: int = PIXEL_CEILING
 
     def __post_init__(self) -> None:
         if self.scale is not None:
             parse_scale(self.scale)
-        if not 0 < self.max_pixels <= MAX_PIXELS:
-            raise UserError(f"{parameter('max_pixels')} must be from 1 to {MAX_PIXELS:,}.")
+        if not 0 < self.max_pixels <= PIXEL_CEILING:
+            raise UserError(f"{parameter('max_pixels')} must be from 1 to {PIXEL_CEILING:,}.")
 
 
 DEFAULT_OPTIONS = ReadOptions()
@@ -67,7 +67,7 @@ def pickled() -> MayHoldImages:
 
 
 def too_large(max_pixels: int) -> UserError:
-    advice = f"Raise {parameter('max_pixels')}, or cut" if max_pixels < MAX_PIXELS else "Cut"
+    advice = f"Raise {parameter('max_pixels')}, or cut" if max_pixels < PIXEL_CEILING else "Cut"
     return UserError(
         f"The image is past the limit of {max_pixels / 1e6:g} megapixels. {advice} it into parts."
     )
@@ -94,7 +94,7 @@ def without_warnings() -> Iterator[None]:
 
 
 def as_user_error(error: Exception) -> UserError:
-    """Any error as a `UserError`: decoders raise every kind on a damaged file."""
+    """Return any exception as a `UserError`. Decoders raise every kind on a damaged file."""
     if isinstance(error, UserError):
         return error
     cause = str(error) or type(error).__name__

@@ -54,13 +54,13 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())  # damage gets a
 
 
 def format_of(start: bytes) -> str | None:
-    """The picture format that a file's first bytes show, if any."""
+    """Return the picture format that a file's first bytes show, if any."""
     match = _SIGNATURE.match(start)
     return match.lastgroup if match else None
 
 
 def frames(data: bytes, options: ReadOptions) -> Iterator[tuple[str, Frame]]:
-    """Each frame or page of a picture file, with an index such as `[2]` if there are several."""
+    """Yield each frame or page of a picture file, with an index such as `[2]` if it has several."""
     with limits.without_warnings():
         count, decode = _open(data, options)
     if not 0 < count <= limits.MAX_FRAMES:
@@ -80,7 +80,7 @@ def frame_count(image: Image.Image) -> int:
 
 
 def from_pillow(image: Image.Image, number: int, options: ReadOptions) -> Frame:
-    """The frame of this number in a Pillow image."""
+    """Return one frame of a Pillow image, by its number."""
     limits.check_size(image.size, options.max_pixels)
     if number or frame_count(image) > 1:
         image.seek(number)

@@ -60,7 +60,7 @@ class Scale:
         return float(np.mean(self.white - self.black))
 
     def levels(self, values: np.ndarray) -> np.ndarray:
-        """(..., C) values as float32 grey levels, neither clipped nor reordered."""
+        """Return (..., C) values as float32 grey levels, neither clipped nor reordered."""
         channels = values.shape[-1]
         levels = np.subtract(values, self.black[:channels], dtype=np.float32)
         levels *= (255 / (self.white - self.black)[:channels]).astype(np.float32)
@@ -89,7 +89,7 @@ _NAMED = {scale.name: scale for scale in KNOWN}
 
 
 def parse_scale(text: str) -> Scale:
-    """The scale that a user states: a name, `BLACK..WHITE`, or `MEAN/STD` of one or three each."""
+    """Return the scale for a name, `BLACK..WHITE`, or `MEAN/STD` of one or three numbers each."""
     if (text := text.strip().lower()) in _NAMED:
         return _NAMED[text]
     number = r"-?\d*\.?\d+"
@@ -112,7 +112,7 @@ def parse_scale(text: str) -> Scale:
 def to_levels(
     values: np.ndarray, stated: Scale | None = None, likely: Scale | None = None
 ) -> tuple[np.ndarray, Scale]:
-    """(H, W, 1 or 3) values as grey levels, and the scale that they were on.
+    """Return (H, W, 1 or 3) values as grey levels, and the scale that they were on.
 
     The levels are uint8, or float32 if they lie off the pixel grid. Without a `stated` scale it is
     found, with the help of the `likely` one of the same batch.
@@ -131,12 +131,12 @@ def to_levels(
 
 
 def to_bytes(pixels: np.ndarray) -> np.ndarray:
-    """Grey levels, rounded to uint8."""
+    """Return grey levels rounded to uint8."""
     return pixels if pixels.dtype == np.uint8 else pixels.round().astype(np.uint8)
 
 
 def find_scale(values: np.ndarray) -> Scale:
-    """The scale of (..., 1 or 3) values. Raises `UserError` if none fits."""
+    """Return the scale of (..., 1 or 3) values. Raises `UserError` if none fits."""
     return _find_scale(values, _Sample(values), None)
 
 
@@ -248,9 +248,8 @@ def _fit_grid(values: np.ndarray, sample: _Sample, guess: Scale | None) -> Scale
     if sample.low.min() >= 0 or not span.all() or distinct.sum(axis=0).min() < FEWEST_GRID_POINTS:
         return None
     step = span / np.round(span / gaps.min(axis=0, where=distinct, initial=np.inf)).clip(1)
-    low, high = (
-        extreme(values, axis=tuple(range(values.ndim - 1))) for extreme in (np.min, np.max)
-    )
+    pixel_axes = tuple(range(values.ndim - 1))
+    low, high = values.min(axis=pixel_axes), values.max(axis=pixel_axes)
     wanted = guess.levels(low) if guess else 127.5 + low / step
     darkest = np.round(np.minimum(wanted, 255 - (high - low) / step).clip(0))
     black = low - darkest * step

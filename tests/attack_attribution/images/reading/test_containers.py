@@ -63,9 +63,11 @@ def read(tmp_path, monkeypatch):
         for name, data in files.items():
             (tmp_path / name).write_bytes(data)
         read.skipped = Skipped()
-        found = [pair for part in find_parts(".", read.skipped) for pair in part.images()]
+        found = [pair for part in find_parts(".", read.skipped) for pair in part.frames()]
         read.origins = {origin.path: origin for origin, _ in found}
-        return {o.path: str(each) if isinstance(each, UserError) else each for o, each in found}
+        return {
+            o.path: str(each) if isinstance(each, UserError) else each.pixels for o, each in found
+        }
 
     return read
 

@@ -11,6 +11,7 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
+from image_files import encoded, turned
 from PIL import Image, ImageCms, ImageOps
 
 from attack_attribution.images.reading import (
@@ -29,13 +30,6 @@ SWAPPED = SRGB.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"...
 same = np.testing.assert_array_equal
 
 
-def saved(picture, format, **options):
-    buffer = io.BytesIO()
-    picture = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
-    picture.save(buffer, format, **options)
-    return buffer.getvalue()
-
-
 def readings(data):
     return dict(read_frame(data).readings())
 
@@ -49,7 +43,7 @@ def tiff(values, **options):
 @pytest.mark.parametrize("format", ["PNG", "TIFF", "BMP", "WEBP", "PPM", "QOI", "JPEG2000"])
 @pytest.mark.parametrize("mode", ["RGB", "RGBA"])
 def test_lossless_containers_give_the_same_pixels_under_any_name(tmp_path, format, mode):
-    data = saved(Image.fromarray(RGB).convert(mode), format, lossless=True)
+    data = encoded(Image.fromarray(RGB).convert(mode), format, lossless=True)
     (tmp_path / "upload.npy").write_bytes(data)
     same(read_pixels(tmp_path / "upload.npy"), RGB)
 
@@ -58,17 +52,17 @@ def test_the_formats_of_phones():
     smooth = np.array(Image.fromarray(RGB[:2, :2]).resize((64, 48)))
     heic = io.BytesIO()
     pillow_heif.from_pillow(Image.fromarray(smooth)).save(heic, quality=-1, chroma=444)
-    for data in (heic, saved(smooth, "AVIF", quality=100, subsampling="4:4:4")):
+    for data in (heic, encoded(smooth, "AVIF", quality=100, subsampling="4:4:4")):
         np.testing.assert_allclose(read_image(data), smooth, atol=3)
 
 
 def test_cmyk_and_palette():
     picture, indexed = Image.fromarray(RGB), Image.fromarray(RGB).quantize()
     for format in ("TIFF", "JPEG2000"):
-        same(read_image(saved(picture.convert("CMYK"), format)), RGB)
+        same(read_image(encoded(picture.convert("CMYK"), format)), RGB)
     for format in ("PNG", "GIF", "TIFF"):
-        same(read_image(saved(indexed, format)), indexed.convert("RGB"))
-    red = read_image(saved(Image.new("CMYK", (8, 8), (0, 255, 255, 0)), "JPEG"))
+        same(read_image(encoded(indexed, format)), indexed.convert("RGB"))
+    red = read_image(encoded(Image.new("CMYK", (8, 8), (0, 255, 255, 0)), "JPEG"))
     np.testing.assert_allclose(red[0, 0], [255, 0, 0], atol=2)
 
 
@@ -119,37 +113,36 @@ def test_a_tiff_in_which_zero_is_white(white):
 
 def test_floating_point_tiff():
     same(read_image(tiff(RGB / 255, photometric="rgb")), RGB)
-    same(read_image(saved(GREY / np.float32(255), "TIFF")), np.dstack([GREY] * 3))
+    same(read_image(encoded(GREY / np.float32(255), "TIFF")), np.dstack([GREY] * 3))
 
 
 @pytest.mark.parametrize("format", ["PNG", "TIFF", "WEBP"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_exif_rotation_is_applied(format, orientation):
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    expected = ImageOps.exif_transpose(Image.open(io.BytesIO(saved(RGB, "PNG", exif=exif))))
-    same(read_image(saved(RGB, format, exif=exif, lossless=True)), expected)
+    exif = turned(orientation)
+    expected = ImageOps.exif_transpose(Image.open(io.BytesIO(encoded(RGB, "PNG", exif=exif))))
+    same(read_image(encoded(RGB, format, exif=exif, lossless=True)), expected)
 
 
 @pytest.mark.parametrize("at", [33, -12])
 def test_bad_metadata_does_not_hide_the_pixels(at):
     for format in ("PNG", "WEBP"):
-        same(read_image(saved(RGB, format, exif=b"Exif\0\0junkjunk", lossless=True)), RGB)
+        same(read_image(encoded(RGB, format, exif=b"Exif\0\0junkjunk", lossless=True)), RGB)
     body = b"zTXtkey\0\0" + zlib.compress(bytes(2**21))  # more text than Pillow takes
     chunk = struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
-    whole = saved(RGB, "PNG")
+    whole = encoded(RGB, "PNG")
     same(read_image(whole[:at] + chunk + whole[at:]), RGB)
 
 
 def test_a_broken_colour_profile_does_not_hide_a_jpeg():
-    whole = saved(RGB, "JPEG")
+    whole = encoded(RGB, "JPEG")
     same(read_image(whole[:2] + b"\xff\xe2\0\x0eICC_PROFILE\0" + whole[2:]), read_image(whole))
 
 
 @pytest.mark.parametrize("format", ["TIFF", "PNG", "WEBP", "GIF"])
 def test_later_frames_are_not_passed_over(format):
     later = Image.fromarray(255 - RGB)
-    data = saved(RGB, format, save_all=True, append_images=[later], lossless=True)
+    data = encoded(RGB, format, save_all=True, append_images=[later], lossless=True)
     for source in (data, Image.open(io.BytesIO(data))):
         same(list(read_images(source)), [RGB, 255 - RGB])
     with pytest.raises(UserError, match="several frames"):
@@ -171,7 +164,7 @@ def test_a_stack_gives_every_page_or_an_error(options, truncate):
 @pytest.mark.parametrize("format", ["TIFF", "PNG", "WEBP"])  # a GIF states no number of frames
 def test_an_animation_that_is_cut_anywhere_never_passes_for_a_shorter_one(format):
     first, *later = map(Image.fromarray, STACK[:3, :2, :2])
-    whole = saved(first, format, save_all=True, append_images=later)
+    whole = encoded(first, format, save_all=True, append_images=later)
     for length in range(len(whole)):
         with contextlib.suppress(UserError):
             assert len(list(read_images(whole[:length]))) == 3
@@ -179,7 +172,7 @@ def test_an_animation_that_is_cut_anywhere_never_passes_for_a_shorter_one(format
 
 @pytest.mark.parametrize("format", ["PNG", "JPEG", "TIFF", "BMP", "GIF", "ICO"])
 def test_an_oversized_file_is_refused_before_it_is_decoded(format):
-    whole = saved(np.tile(RGB, (4, 4, 1)), format)
+    whole = encoded(np.tile(RGB, (4, 4, 1)), format)
     for source in (whole[:-100], RGB, Image.fromarray(RGB)):
         with pytest.raises(UserError, match="past the limit"):
             read_image(source, ReadOptions(max_pixels=119))
@@ -187,7 +180,7 @@ def test_an_oversized_file_is_refused_before_it_is_decoded(format):
 
 def test_a_large_picture_is_held_once():
     picture = Image.fromarray(GREY > 127).resize((3000, 2000))
-    data = saved(picture, "PNG")
+    data = encoded(picture, "PNG")
     tracemalloc.start()
     pixels = read_image(data)
     peak = tracemalloc.get_traced_memory()[1]
@@ -196,25 +189,19 @@ def test_a_large_picture_is_held_once():
     assert peak < 1.7 * pixels.nbytes
 
 
-def turned():
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    return exif
-
-
 @pytest.mark.parametrize(
     ("data", "others"),
     [
-        (saved(RGB, "JPEG"), []),
-        (saved(RGB, "TIFF"), []),
-        (saved(Image.fromarray(RGB).convert("RGBA"), "PNG"), []),
-        (saved(RGB, "PNG", icc_profile=SRGB), []),
-        (saved(RGB, "PNG", icc_profile=b"junk"), []),
-        (saved(RGB, "PNG", icc_profile=SWAPPED), ["colour profile"]),
-        (saved(RGB, "JPEG", exif=turned()), ["rotated"]),
-        (saved(RGB, "TIFF", exif=turned()), ["exact"]),
-        (saved(GREY * np.uint16(257), "PNG"), ["exact"]),
-        (saved(GREY, "GIF", transparency=int(GREY[0, 0])), ["on white", "on black"]),
+        (encoded(RGB, "JPEG"), []),
+        (encoded(RGB, "TIFF"), []),
+        (encoded(Image.fromarray(RGB).convert("RGBA"), "PNG"), []),
+        (encoded(RGB, "PNG", icc_profile=SRGB), []),
+        (encoded(RGB, "PNG", icc_profile=b"junk"), []),
+        (encoded(RGB, "PNG", icc_profile=SWAPPED), ["colour profile"]),
+        (encoded(RGB, "JPEG", exif=turned()), ["rotated"]),
+        (encoded(RGB, "TIFF", exif=turned()), ["exact"]),
+        (encoded(GREY * np.uint16(257), "PNG"), ["exact"]),
+        (encoded(GREY, "GIF", transparency=int(GREY[0, 0])), ["on white", "on black"]),
     ],
     ids=lambda value: "+".join(value) if isinstance(value, list) else "",
 )
@@ -225,7 +212,7 @@ def test_the_first_reading_is_torchvisions_and_only_distinct_ones_follow(data, o
 
 
 def test_readings_combine_rotation_and_transparency():
-    found = readings(saved(np.dstack([RGB, GREY]), "PNG", exif=turned()))
+    found = readings(encoded(np.dstack([RGB, GREY]), "PNG", exif=turned()))
     opacity = GREY[..., None] / 255
     on_white = np.rot90(RGB * opacity + 255 * (1 - opacity), -1)
     assert len(found) == 6
@@ -238,7 +225,7 @@ FORMATS = st.sampled_from(["PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM"])
 
 @given(FORMATS, st.integers(0, 200), st.binary(max_size=8), st.booleans())
 def test_damage_gives_pixels_or_a_user_error(format, at, junk, truncated):
-    whole = saved(RGB, format)
+    whole = encoded(RGB, format)
     with contextlib.suppress(UserError):
         pixels = read_image(whole[:at] + junk + (b"" if truncated else whole[at + len(junk) :]))
         assert (pixels.dtype, pixels.shape[2]) == (np.uint8, 3)

@@ -1,6 +1,5 @@
-"""Comparing a suspect with its original."""
+"""Comparing a suspect with its original, for the exact perturbation and its attack."""
 
-import functools
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,17 +9,15 @@ from PIL import Image
 from scipy import ndimage
 
 from attack_attribution.classes import UNKNOWN
+from attack_attribution.consistency.attributor import shipped_attributor
+from attack_attribution.defaults import MAX_PIXELS
 from attack_attribution.images.reading import Frame, ImageLike, ReadOptions, read_frame
-from attack_attribution.investigation.comparing.attributor import Attributor
 from attack_attribution.scanning import Verdict, load_scanner
-from attack_attribution.scanning.guard import MAX_PIXELS
 from attack_attribution.scanning.scanner import FPR
-from forensic_core import model_file
 from forensic_core.errors import UserError
 from forensic_core.files import AnyPath, atomic, check_writable
 
-SHIPPED = Path(__file__).with_name("attributor.safetensors")
-#: In pixels, for the attributor and for the scanner.
+#: The shortest side, in pixels, that the attributor and the scanner are given.
 SMALLEST_SIDE, SMALLEST_SCAN = 16, 32
 #: A smaller difference, in grey levels, is the error of floating point.
 NO_CHANGE = 1e-3
@@ -95,7 +92,7 @@ def compare(
     scale: str | None = None,
     max_pixels: int = MAX_PIXELS,
 ) -> Comparison:
-    """The exact perturbation of `suspect`, and the attack that made it.
+    """Return the exact perturbation of `suspect`, and the attack that made it.
 
     The scanner in `model` names the victim, and at `fpr` judges a suspect that was edited or
     compressed. `scale` is that of any values that are not 8-bit; by default it is found.
@@ -172,8 +169,8 @@ def _attribute(original: np.ndarray, change: np.ndarray) -> dict[str, Any] | Non
     """
     inside = _inside_region(np.abs(change).max(axis=2) > 0)
     if inside is None or not change[inside].any() or np.abs(change[inside]).mean() > PATCH_CHANGE:
-        return _attributor().attribute(original, change)
-    return _attributor().attribute(original[inside], change[inside])
+        return shipped_attributor().attribute(original, change)
+    return shipped_attributor().attribute(original[inside], change[inside])
 
 
 def _inside_region(changed: np.ndarray) -> tuple[slice, ...] | None:
@@ -187,8 +184,3 @@ def _inside_region(changed: np.ndarray) -> tuple[slice, ...] | None:
     if 2 * radius + 1 < SMALLEST_SIDE:
         return None
     return tuple(slice(middle - radius, middle + radius + 1) for middle in centre)
-
-
-@functools.cache
-def _attributor() -> Attributor:
-    return model_file.load(SHIPPED, Attributor)

@@ -6,7 +6,7 @@ from toy_images import VICTIM, write_photos
 
 from attack_attribution import corpus, protocols
 from attack_attribution.classes import AttackClass
-from attack_attribution.corpus import twins
+from attack_attribution.corpus import pasting
 from attack_attribution.detectors import DETECTORS
 from attack_attribution.images import photos
 from forensic_core.errors import UserError
@@ -25,7 +25,7 @@ def images(tmp_path_factory):
 
 @pytest.mark.parametrize("side", [24, 32, 72])
 def test_twins_differ_from_their_clean_crop_by_their_own_attack(images, side):
-    drawn = list(islice(twins.draw(np.random.default_rng(0), images, images.labels, side), 9))
+    drawn = list(islice(pasting.twins(np.random.default_rng(0), images, images.labels, side), 9))
     for first in range(0, len(drawn), 3):
         (host, label), *others = drawn[first : first + 3]
         assert (host.shape, label) == ((side, side, 3), "clean")
@@ -36,7 +36,7 @@ def test_twins_differ_from_their_clean_crop_by_their_own_attack(images, side):
 
 def test_a_crop_larger_than_every_clean_view_is_refused(images):
     with pytest.raises(UserError, match="96 px or more"):
-        next(twins.draw(np.random.default_rng(0), images, images.labels, 96))
+        next(pasting.twins(np.random.default_rng(0), images, images.labels, 96))
 
 
 def test_a_papers_detector_learns_from_twins_and_holds_out_both_kinds_of_photo(images):
@@ -46,7 +46,7 @@ def test_a_papers_detector_learns_from_twins_and_holds_out_both_kinds_of_photo(i
     assert len(set(held_out.column("photo"))) == 3
     assert np.count_nonzero(held_out.column("linf")) == len(FGSM)
     assert detector.fit(images, images.labels).tile_ == 48
-    drawn = islice(twins.draw(np.random.default_rng(1), held_out, held_out.labels, 48), 30)
+    drawn = islice(pasting.twins(np.random.default_rng(1), held_out, held_out.labels, 48), 30)
     crops, labels = zip(*drawn, strict=True)
     assert np.mean((detector.predict(crops) == "clean") == (np.array(labels) == "clean")) > 0.75
 

@@ -1,10 +1,32 @@
-"""Features of an exactly known perturbation, from which the attributor names the attack.
+"""Naming the attack that made an exactly known perturbation.
 
 The values show the bound and the steps: sign steps leave periodic peaks, and momentum drives most
 values to the bound. Their arrangement tells a gradient from noise, stripes, a patch or an edit.
 """
 
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
 import numpy as np
+from scipy.special import softmax
+
+from attack_attribution import estimates
+from attack_attribution.classes import CLEAN, UNKNOWN, AttackClass
+from attack_attribution.detectors._networks.perceptron import Perceptron
+from forensic_core import model_file
+from forensic_core.estimator import Method
+
+SHIPPED = Path(__file__).with_name("attributor.safetensors")
+#: The base-2 logarithms that estimates are chosen from. They are finer than a blind scan's.
+SCALES = {"step_size": np.arange(-5, 5.1, 1 / 6), "steps": np.arange(1, 7.1, 1 / 6)}
+#: A family less likely than this is called unknown.
+NAMING_CONFIDENCE = 0.5
+
+#: An original, a change to it in whole grey levels, and what made that change.
+LabelledChange = tuple[np.ndarray, np.ndarray, AttackClass]
 
 #: A larger image is judged by the square of this side that changed most.
 WINDOW = 256
@@ -18,24 +40,79 @@ LAGS = ((0, 1), (1, 0), (1, 1), (0, 2), (2, 0), (0, 3), (0, 4), (4, 0), (0, 8), 
 AMPLIFIED = 16
 
 
-def unit_of(change: np.ndarray) -> float:
+@dataclass(kw_only=True)
+class Attributor(Method):
+    """A perceptron that names the family and the steps of an attack from its perturbation."""
+
+    network: Perceptron = field(default_factory=lambda: Perceptron(width=160, epochs=40))
+
+    def fit(self, examples: Iterable[LabelledChange]) -> Self:
+        """Fit to labelled changes. Edits, noise and compression have the family `CLEAN`."""
+        features, meanings = zip(*((describe(*pair), m) for *pair, m in examples), strict=True)
+        self.families_ = sorted({meaning.family for meaning in meanings})
+        self.bounded_ = sorted({meaning.family for meaning in meanings if meaning.epsilon})
+        self.stepped_ = sorted({meaning.family for meaning in meanings if meaning.steps})
+        named = np.array([meaning.family for meaning in meanings])
+        targets = {"family": named[:, None] == self.families_}
+        for name, scale in SCALES.items():
+            values = np.array([None if m.steps == 1 else getattr(m, name) for m in meanings], float)
+            targets[name] = estimates.shared_between(scale, np.log2(values))
+        self.network.fit(np.array(features), targets)
+        return self
+
+    def attribute(self, original: np.ndarray, change: np.ndarray) -> dict[str, Any] | None:
+        """Return a `Verdict`'s fields for an (H, W, 3) change, or None if it is no plain attack."""
+        unit = _unit_of(change)
+        logits = self.network.logits(describe(original, np.round(change / unit)))
+        shares = {name: softmax(values) for name, values in logits.items()}
+        attacked = 1 - shares["family"][self.families_.index(CLEAN)]
+        if attacked < NAMING_CONFIDENCE:
+            return None
+        sure = shares["family"].max() >= NAMING_CONFIDENCE
+        family = self.families_[shares["family"].argmax()] if sure else UNKNOWN
+        bound = float(f"{_bound_of(change):.4g}")
+        found: dict[str, estimates.Estimate | None] = dict.fromkeys(["epsilon", *SCALES])
+        if family in (*self.bounded_, UNKNOWN):
+            found["epsilon"] = bound, (bound, bound)
+        if family == "fgsm":
+            found |= {"step_size": found["epsilon"], "steps": (1, (1, 1))}
+        elif family in self.stepped_:
+            for name, factor in (("step_size", unit), ("steps", 1)):
+                found[name] = estimates.summarise(SCALES[name] + np.log2(factor), shares[name])
+        values = {name: item and item[0] for name, item in found.items()}
+        return {
+            "probability": round(float(attacked), 4),
+            "attack": family,
+            **values,
+            "steps": values["steps"] and round(values["steps"]),
+            "intervals": {name: item and item[1] for name, item in found.items()},
+        }
+
+
+@functools.cache
+def shipped_attributor() -> Attributor:
+    """Return the attributor that comes with Telltrace. `attributor_recipe` trains it."""
+    return model_file.load(SHIPPED, Attributor)
+
+
+def _unit_of(change: np.ndarray) -> float:
     """The unit, in grey levels, to which a change is rounded: under 1 if it is not whole."""
     whole = np.array_equal(change, change.round())
     return 1.0 if whole else min(1.0, float(np.abs(change).max()) / AMPLIFIED)
 
 
-def bound_of(change: np.ndarray) -> float:
+def _bound_of(change: np.ndarray) -> float:
     """The largest change, less the level that truncating to 8 bits can add on one side."""
     low, high = sorted([abs(float(change.min())), abs(float(change.max()))])
     return low if low >= 1 and high - low == 1 else high
 
 
 def describe(original: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """The feature vector of an (H, W, 3) change in whole levels, which is not all zero."""
+    """Return the feature vector of an (H, W, 3) change in whole levels, which is not all zero."""
     changed_share = np.mean(change != 0)
     window = _most_changed(change)
     original, change = original[window].astype(np.float32), change[window].astype(np.float32)
-    bound = bound_of(change)
+    bound = _bound_of(change)
     # Near black and white, clipping distorts both the bound and the peaks.
     free = np.abs(original - 127.5) <= 127.5 - min(bound, 32)
     values = (
@@ -52,13 +129,13 @@ def describe(original: np.ndarray, change: np.ndarray) -> np.ndarray:
 
 
 def _most_changed(change: np.ndarray) -> tuple[slice, ...]:
-    def stretch(values: np.ndarray) -> slice:
+    def segment(values: np.ndarray) -> slice:
         sums = np.convolve(values, np.ones(min(WINDOW, len(values))), "valid")
         start = int(sums.argmax())
         return slice(start, start + WINDOW)
 
-    rows = stretch(np.abs(change).sum(axis=(1, 2)))
-    return rows, stretch(np.abs(change[rows]).sum(axis=(0, 2)))
+    rows = segment(np.abs(change).sum(axis=(1, 2)))
+    return rows, segment(np.abs(change[rows]).sum(axis=(0, 2)))
 
 
 def _sizes(values: np.ndarray, bound: float) -> np.ndarray:

@@ -1,4 +1,9 @@
-"""Joining the images whose sketches match."""
+"""Grouping the images whose sketches match, without comparing all pairs.
+
+Similar strings of bits tend to sort close together (Charikar, STOC 2002). So the strings are sorted
+several times, each time by other bits, and each is compared with the few that follow it. That costs
+the same for every string, and misses only weak matches among very many.
+"""
 
 from array import array
 from collections.abc import Iterable, Iterator
@@ -9,8 +14,8 @@ from typing import IO
 
 import numpy as np
 
-from attack_attribution.scanning.grouping.signs import SIGMAS, Signs, agreement, alike_pairs
-from attack_attribution.scanning.grouping.sketches import Sketch
+from attack_attribution.images.reading import Frame, Part
+from attack_attribution.scanning.sketches import SIGMAS, Signs, Sketch, sketch
 
 #: What a match of each kind of sketch shows. Copies of one photo match in every kind, and images
 #: with one perturbation may match as patches, so a pair counts under the first that joins it.
@@ -24,8 +29,10 @@ SHARED = {
 _SHARES = sorted(set(SHARED.values()))
 #: How often each kind is sorted. A weaker match needs more tries.
 SORTS = {"source": 32, "fine": 64, "patch": 16}
-#: The other kinds are too faint to be found by sorting, and are sought so many images back.
+#: The other kinds match too weakly for sorting, and are compared with this many recent images.
 RECENT = 1000
+#: How many strings each is compared with in one sorted order, and how many are loaded at once.
+FOLLOWERS, _BLOCK = 16, 4096
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ class Groups:
     """The group of each image that has one, by the 64-bit key that came with its sketch."""
 
     def __init__(self, keys: np.ndarray, roots: np.ndarray, shares: np.ndarray) -> None:
-        #: Of all images, grouped or not.
+        #: The number of images, grouped or not.
         self.count = len(keys)
         grouped = np.flatnonzero(shares[roots])
         firsts, self._numbers, self._sizes = np.unique(
@@ -66,6 +73,15 @@ class Groups:
         return frozenset(key for keys in firsts for key in keys.tolist())
 
 
+def sketch_parts(parts: list[Part]) -> list[tuple[int, Sketch]]:
+    """Return the key and the sketch of each image. An unreadable one has an empty sketch."""
+    return [
+        (origin.key, sketch(frame.pixels) if isinstance(frame, Frame) else Sketch())
+        for part in parts
+        for origin, frame in part.frames()
+    ]
+
+
 def find_groups(sketches: Iterable[tuple[int, Sketch]]) -> Groups:
     """Return the groups among images, given each one's key and sketch.
 
@@ -79,9 +95,9 @@ def find_groups(sketches: Iterable[tuple[int, Sketch]]) -> Groups:
             else _RecentIndex()
             for kind in SHARED
         }
-        for image, (key, sketch) in enumerate(sketches):
+        for image, (key, kinds) in enumerate(sketches):
             keys.append(key)
-            for kind, signs in sketch._asdict().items():
+            for kind, signs in kinds._asdict().items():
                 if signs:
                     indexes[kind].add(image, signs)
         sets = _DisjointSets(len(keys))
@@ -89,6 +105,29 @@ def find_groups(sketches: Iterable[tuple[int, Sketch]]) -> Groups:
             for pairs in indexes[kind].pairs():
                 sets.join(pairs, shared)
     return Groups(np.asarray(keys), sets.roots(np.arange(len(keys))), sets.shares)
+
+
+def agreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the correlation of strings whose uint64 words lie along the first axis."""
+    return 1 - np.bitwise_count(first ^ second).sum(axis=0, dtype=np.uint16) / (32 * len(first))
+
+
+def alike_pairs(bits: np.ndarray, thresholds: np.ndarray, sorts: int) -> Iterator[np.ndarray]:
+    """Yield (2, pairs) rows of `bits` that reach both their thresholds. Some come twice."""
+    exhaustive = len(bits) <= sorts * FOLLOWERS
+    followers = len(bits) if exhaustive else FOLLOWERS
+    octets, rng = bits.view(np.uint8), np.random.default_rng(0)
+    for _ in range(1 if exhaustive else sorts):
+        keys = np.ascontiguousarray(octets[:, rng.choice(octets.shape[1], 4, replace=False)])
+        order = keys.view(np.uint32).ravel().argsort()
+        for start in range(0, len(order), _BLOCK):
+            rows = order[start : start + _BLOCK + followers]
+            words, least = np.ascontiguousarray(bits[rows].T), thresholds[rows]
+            for gap in range(1, min(followers + 1, len(rows))):
+                found = agreement(words[:, :-gap], words[:, gap:])
+                at = np.flatnonzero(found >= np.maximum(least[:-gap], least[gap:]))
+                if at.size:
+                    yield np.stack([rows[at], rows[at + gap]])
 
 
 class _SortedIndex:
@@ -131,11 +170,8 @@ class _RecentIndex:
         for row in rows[_is_spread(self._bits[rows], signs.bits)][:3]:
             self._found.extend([self._images[row], image])
         row = self._count % RECENT
-        self._bits[row], self._images[row], self._thresholds[row] = (
-            signs.bits,
-            image,
-            signs.threshold,
-        )
+        self._bits[row], self._thresholds[row] = signs
+        self._images[row] = image
         self._count += 1
 
     def pairs(self) -> list[np.ndarray]:
