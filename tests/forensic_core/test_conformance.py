@@ -15,7 +15,7 @@ CALLS = itertools.count()
 
 
 @dataclass(kw_only=True)
-class Sound(Attack):
+class Correct(Attack):
     softness: float = 1
 
     def _fit(self, traces, targets):
@@ -25,23 +25,23 @@ class Sound(Attack):
         return 1 / (self.softness + np.abs(traces.lengths[:, None] - self.means_))
 
 
-class Undecorated(Sound):
+class Undecorated(Correct):
     width: int = 1
 
 
-class Unseeded(Sound):
+class Unseeded(Correct):
     def _fit(self, traces, targets):
         super()._fit(traces, targets)
         self.means_ += next(CALLS)
 
 
-class Meddling(Sound):
+class ChangesSetting(Correct):
     def _fit(self, traces, targets):
         super()._fit(traces, targets)
         self.softness += 1
 
 
-class Forgetful(Sound):
+class StateNotSaved(Correct):
     def _fit(self, traces, targets):
         self.means = np.arange(3)
 
@@ -49,13 +49,13 @@ class Forgetful(Sound):
         return np.ones((len(traces), 1)) + self.means
 
 
-class Unsavable(Sound):
+class Unsavable(Correct):
     def _fit(self, traces, targets):
         super()._fit(traces, targets)
         self.seen_ = set(targets)
 
 
-class Gregarious(Sound):
+class BatchDependent(Correct):
     def _scores(self, traces):
         return super()._scores(traces) + len(traces)
 
@@ -65,10 +65,10 @@ class Gregarious(Sound):
     [
         (Undecorated, "`width` is no setting"),
         (Unseeded, "not seeded"),
-        (Meddling, "changed a setting"),
-        (Forgetful, "names that end in `_`"),
+        (ChangesSetting, "changed a setting"),
+        (StateNotSaved, "names that end in `_`"),
         (Unsavable, "Unsavable.seen_ holds set"),
-        (Gregarious, "depends on its batch"),
+        (BatchDependent, "depends on its batch"),
     ],
 )
 def test_a_faulty_attack_is_told_what_is_wrong(kind, fault):

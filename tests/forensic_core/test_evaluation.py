@@ -8,9 +8,11 @@ from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from forensic_core import evaluation
+from forensic_core.evaluation import auroc, roc_curve, separation
 from forensic_core.predictions import UNMONITORED, ClassTable, Predictions
 
 seeds = st.integers(0, 10_000)
+label_sets = st.sets(st.sampled_from("abcd"))
 
 
 def record(names, scores, **columns):
@@ -145,3 +147,46 @@ def test_rmse_stands_beside_the_constant_guess():
     assert scored["constant_rmse"] == pytest.approx(3.266, abs=0.001)
     plain = evaluation.estimation_error(np.full(5, 8.0), truth)
     assert plain["rmse"] == pytest.approx(reference.root_mean_squared_error(truth, [8] * 5))
+
+
+@settings(max_examples=15)
+@given(st.lists(st.tuples(label_sets, label_sets), max_size=8))
+def test_multi_label_rates_agree_with_scikit_learn(rows):
+    answers, truth = zip(({"a"}, {"a", "b"}), *rows, strict=True)
+    tables = [[[label in row for label in "abcd"] for row in side] for side in (truth, answers)]
+    metrics = evaluation.multi_label(answers, truth)
+    expected = reference.precision_recall_fscore_support(*tables, average="micro")[:3]
+    assert [metrics[name] for name in ("precision", "recall", "f1")] == pytest.approx(expected)
+    assert metrics["exact"] == sum(map(set.__eq__, answers, truth)) / len(truth)
+
+
+def test_a_perfect_sample_of_several_labels_is_not_certain():
+    metrics = evaluation.multi_label([["a", "b"]] * 10, [["b", "a"]] * 10)
+    assert metrics["f1"] == 1 and metrics["f1_low"] < 0.8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_area_and_curve_agree_with_scikit_learn_on_tied_scores(seed):
+    rng = np.random.default_rng(seed)
+    positive = rng.random(80) < 0.4
+    scores = (rng.normal(size=80) + positive).round(seed)
+    area = auroc(positive, scores)
+    assert area["auroc"] == pytest.approx(reference.roc_auc_score(positive, scores))
+    assert area["auroc_low"] < area["auroc"] < area["auroc_high"]
+    fpr, tpr, _ = reference.roc_curve(positive, scores, drop_intermediate=False)
+    curve = roc_curve(positive, scores)
+    assert curve.tpr == pytest.approx([tpr[fpr <= limit + 1e-9].max() for limit in curve.fpr])
+    assert separation(positive, scores)["tpr_at_1_fpr"] == pytest.approx(tpr[fpr <= 0.01].max())
+
+
+def test_a_perfect_small_sample_is_not_certain():
+    positive = np.arange(20) < 10
+    assert auroc(positive, positive * 1.0)["auroc_low"] < 0.8
+    assert separation(positive, positive * 1.0)["tpr_at_1_fpr_low"] < 0.8
+
+
+@pytest.mark.parametrize("positive", [[], [True] * 3, [False] * 3])
+def test_one_kind_of_row_has_no_curve(positive):
+    scores = np.arange(len(positive))
+    assert np.isnan(auroc(positive, scores)["auroc"])
+    assert np.isnan(separation(positive, scores)["tpr_at_1_fpr"])

@@ -10,8 +10,8 @@ import requests
 from filelock import FileLock
 
 from forensic_core import cache, progress
+from forensic_core.catalogue import DataSet, entry, fetched_path, find, fingerprint, locate
 from forensic_core.catalogue.archives import unpack
-from forensic_core.catalogue.datasets import DataSet, entry, fetched_path, find, fingerprint, locate
 from forensic_core.errors import UserError
 from forensic_core.files import atomic
 

@@ -21,7 +21,7 @@ from forensic_core.evaluation.open import (
     precision_recall,
     threshold_at,
 )
-from forensic_core.evaluation.roc import RocCurve, auroc, roc_curve, separation, tpr_at_fpr
+from forensic_core.evaluation.roc import RocCurve, auroc, roc_curve, separation
 
 __all__ = [
     "Metrics",
@@ -45,5 +45,4 @@ __all__ = [
     "roc_curve",
     "separation",
     "threshold_at",
-    "tpr_at_fpr",
 ]

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from forensic_core.evaluation.intervals import Metrics, bootstrap, rate
+from forensic_core.evaluation.intervals import Metrics, bootstrap, perfect_low, rate
 from forensic_core.predictions import ClassTable, Predictions
 
 
@@ -42,7 +42,7 @@ def closed_world(
 
     metrics = (
         rate("accuracy", right, groups)
-        | bootstrap(per_class_means, np.arange(len(truth)) if groups is None else groups)
+        | bootstrap(per_class_means, groups, len(truth))
         | rate(f"top{top_k}_accuracy", _ranks(predictions, truth) < top_k, groups)
     )
     if right.all():  # every resample is perfect too, which is no proof of perfection
@@ -121,9 +121,9 @@ def multi_label(
             "f1": 2 * right / (given + true),
         }
 
-    metrics = bootstrap(shares, np.arange(len(pairs)) if groups is None else groups)
+    metrics = bootstrap(shares, groups, len(pairs))
     exact = rate("exact", np.array([a == b for a, b in pairs]), groups)
     for name in ("precision", "recall", "f1"):
-        if metrics[name] == 1:  # every resample is perfect too, which is no proof of perfection
-            metrics[f"{name}_low"] = rate("x", np.ones(len(pairs)), groups)["x_low"]
+        if metrics[name] == 1:
+            metrics[f"{name}_low"] = perfect_low(np.ones(len(pairs), bool), groups)
     return metrics | exact | {"n": len(pairs)}

@@ -1,4 +1,4 @@
-"""Attack parameters from class scores, and how far off they are."""
+"""Estimating an attack's parameters from class scores, and the error of such estimates."""
 
 import numpy as np
 
@@ -49,12 +49,6 @@ def estimation_error(
 
     everything = np.ones(len(truth))
     constant = mean((truth - mean(truth, everything)) ** 2, everything) ** 0.5
-    metrics = bootstrap(
-        lambda weights: {"rmse": mean((estimates - truth) ** 2, weights * given) ** 0.5},
-        np.arange(len(truth)) if groups is None else groups,
-    )
-    return metrics | {
-        "constant_rmse": constant,
-        "n": int(given.sum()),
-        "missing": int((~given).sum()),
-    }
+    errors, count = (estimates - truth) ** 2, int(given.sum())
+    metrics = bootstrap(lambda x: {"rmse": mean(errors, x * given) ** 0.5}, groups, len(truth))
+    return metrics | {"constant_rmse": constant, "n": count, "missing": len(truth) - count}

@@ -16,15 +16,17 @@ def prefixed(prefix: str, metrics: Metrics) -> Metrics:
 
 
 def bootstrap(
-    statistic: Callable[[np.ndarray], Metrics], groups: np.ndarray, seed: int = 0
+    statistic: Callable[[np.ndarray], Metrics], groups: np.ndarray | None, rows: int = 0
 ) -> Metrics:
     """Percentile intervals for `statistic(weights)`, by resampling whole groups.
 
     `weights` is (n,): how often each row was drawn. A draw that leaves a value NaN is left out.
+    Without `groups`, each of the n `rows` is a group of its own.
     """
+    groups = np.arange(rows) if groups is None else groups
     _, member_of = np.unique(groups, return_inverse=True)
     count = member_of.max(initial=-1) + 1
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     with np.errstate(invalid="ignore", divide="ignore"):
         point = statistic(np.ones(len(groups)))
         draws = [
@@ -35,7 +37,7 @@ def bootstrap(
     for name, value in point.items():
         values = [draw[name] for draw in draws if not math.isnan(draw[name])] or [math.nan]
         low, high = np.quantile(values, [0.025, 0.975])
-        metrics |= _with_interval(name, value, low, high)
+        metrics |= with_interval(name, value, low, high)
     return metrics
 
 
@@ -47,7 +49,7 @@ def rate(name: str, hits: np.ndarray, groups: np.ndarray | None = None) -> Metri
     """
     hits = np.asarray(hits, dtype=bool)
     if not len(hits):
-        return _with_interval(name, math.nan, math.nan, math.nan) | {f"{name}_n": 0}
+        return with_interval(name, math.nan, math.nan, math.nan) | {f"{name}_n": 0}
     share = hits.mean()
     sources = len(hits) if groups is None else len(np.unique(groups))
     # With no miss, or no hit, nothing shows how alike a group's rows are: assume the worst.
@@ -55,7 +57,12 @@ def rate(name: str, hits: np.ndarray, groups: np.ndarray | None = None) -> Metri
     if groups is not None and sources < len(hits):
         resampled = bootstrap(lambda weights: {"x": weights @ hits / weights.sum()}, groups)
         low, high = min(low, resampled["x_low"]), max(high, resampled["x_high"])
-    return _with_interval(name, share, low, high) | {f"{name}_n": len(hits)}
+    return with_interval(name, share, low, high) | {f"{name}_n": len(hits)}
+
+
+def perfect_low(rows: np.ndarray, groups: np.ndarray | None) -> float:
+    """The lower bound of a rate of 100 % on the (n,) masked `rows`, which resampling puts at 1."""
+    return rate("x", rows[rows], None if groups is None else np.asarray(groups)[rows])["x_low"]
 
 
 def _wilson(share: float, n: int) -> tuple[float, float]:
@@ -65,5 +72,6 @@ def _wilson(share: float, n: int) -> tuple[float, float]:
     return (0.0 if share == 0 else low), (1.0 if share == 1 else high)
 
 
-def _with_interval(name: str, value: float, low: float, high: float) -> Metrics:
+def with_interval(name: str, value: float, low: float, high: float) -> Metrics:
+    """The metrics `name`, `name_low` and `name_high`."""
     return {name: float(value), f"{name}_low": float(low), f"{name}_high": float(high)}

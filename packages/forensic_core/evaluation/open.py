@@ -1,10 +1,9 @@
 """Open world: most inputs are unmonitored, and a true positive names the right site."""
 
-import math
-
 import numpy as np
 from numpy.typing import ArrayLike
 
+from forensic_core.conformal import NullDistribution
 from forensic_core.evaluation.intervals import Metrics, bootstrap, rate
 from forensic_core.predictions import NO_ANSWER, UNMONITORED, Predictions
 
@@ -23,9 +22,7 @@ def threshold_at(unmonitored_scores: np.ndarray, fpr: float) -> float:
 
     This is the split-conformal bound. With too few scores to promise `fpr`, it is their maximum.
     """
-    ordered = np.sort(unmonitored_scores)
-    rank = math.ceil((len(ordered) + 1) * (1 - fpr) - 1e-9)
-    return float(ordered[np.clip(rank, 1, len(ordered)) - 1])
+    return min(NullDistribution(unmonitored_scores).threshold(fpr), float(max(unmonitored_scores)))
 
 
 def bayesian_detection_rate(tpr: float, fpr: float, base_rate: float) -> float:
