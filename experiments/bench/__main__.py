@@ -60,7 +60,8 @@ def _table(measured: dict[str, list[Measurement]]) -> Table:
     rows = [[name, *_cells(row)] for name in sorted(measured) for row in measured[name]]
     method = (
         "Times are CPU time on one thread, and the ratio is theirs over ours in the same run. "
-        f"Machine: {platform.machine()}, {os.cpu_count()} cores."
+        f"Machine: {platform.machine()}, {os.cpu_count()} cores. A ratio depends on the processor, "
+        "and recorded rows may come from different ones."
     )
     return Table("Benchmarks", COLUMNS, rows, [method])
 
