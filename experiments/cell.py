@@ -26,10 +26,6 @@ class Data:
     path: Path | None = None
 
 
-#: The name of the data of a task that was given none.
-NO_DATA = "none"
-
-
 @dataclass(frozen=True)
 class Outcome:
     """The metrics, figures and model that a task returns.

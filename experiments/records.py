@@ -12,6 +12,8 @@ from forensic_core.files import write_text
 FORMAT_VERSION = 1
 #: Files in the output folder of one run, and of an experiment that has a `sweep`.
 RECORD_FILE, METRICS_FILE, SWEEP_FILE = "record.json", "metrics.json", "records.jsonl"
+#: The name of the data of a task that was given none.
+NO_DATA = "none"
 Status = Literal["finished", "not applicable", "failed", "missing"]
 
 
@@ -60,7 +62,7 @@ class RunRecord:
 
 
 def read_records(path: Path) -> list[RunRecord]:
-    """The records of a file that holds one to a line."""
+    """Return the records of a file that holds one to a line."""
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
         return [RunRecord.from_dict(json.loads(line)) for line in lines if line.strip()]
@@ -73,6 +75,6 @@ def write_records(path: Path, records: Iterable[RunRecord]) -> None:
 
 
 def point_metrics(names: Collection[str]) -> list[str]:
-    """Those of these metrics that are not the bounds or the sample size of another."""
+    """Return the metrics that are not the bounds or the sample size of another."""
     extras = {f"{name}_{end}" for name in names for end in ("low", "high", "n")}
     return [name for name in names if name not in extras]

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from experiments import config, paths, ui
-from experiments.cell import Cell
-from experiments.records import RunRecord, read_records
-from experiments.reporting import formats, writing
-from experiments.reporting.pages import Filled, Page, load_page, page_names
-from experiments.results import Results
+from experiments import config, paths
+from experiments.records import read_records
+from experiments.reporting import formats
+from experiments.reporting.pages import Page, load_page, page_names, records_of, write_html
+from experiments.reporting.sections import Section
+from experiments.results import Results, require_settled
 from forensic_core import fanout, progress, terminal
-from forensic_core.errors import UserError, unknown
+from forensic_core.errors import unknown
 
 #: The profile whose results the repository keeps.
 RECORDED_PROFILE = "full"
@@ -37,38 +37,36 @@ def reproduce(
     """Regenerate the tables and figures from MLflow runs, running those that are missing."""
     if profile not in config.options("profile"):
         raise unknown("profile", profile, config.options("profile"))
-    filters = _parse_filters(where or [])
+    filters = {config.key_of(text): text.partition("=")[2].split(",") for text in where or []}
+    for name in filters.keys() - FILTERS:
+        raise unknown("filter", name, FILTERS)
     pages = _pages(only or page_names())
-    published = (
-        paths.RESULTS if recorded and profile == RECORDED_PROFILE and paths.CHECKOUT else None
-    )
-    files = sorted(published.glob("records/*.jsonl")) if published else []
+    publishing = recorded and profile == RECORDED_PROFILE and paths.CHECKOUT
+    files = sorted(paths.RESULTS.glob("records/*.jsonl")) if publishing else []
     results = Results(profile, (record for file in files for record in read_records(file)))
 
-    def chosen(sections: Sequence[Filled]) -> list[Filled]:
-        return [s for s in sections if not only or {s.name, s.name.partition(".")[0]} & set(only)]
+    def matches(key: str) -> bool:
+        choices = results.cells[key].choices
+        return all(choices.get(name, "none") in values for name, values in filters.items())
 
     if run:
-        wanted = _records([filled for page in pages for filled in chosen(page.fill(results))])
+        wanted = records_of(_chosen([page.filled(results) for page in pages], only))
         with fanout.cluster(cluster):
-            results.run(key for key in wanted if _matches(results.cells[key], filters))
+            results.run(record.key for record in wanted if matches(record.key))
 
     folder = paths.runs_dir() / "tables" / profile
-    filled_pages = [(page, sections) for page in pages if (sections := page.fill(results))]
-    for page, sections in filled_pages:
-        for destination in filter(None, [folder, published]):
-            writing.write_markdown(page, sections, destination)
-        writing.write_exports(sections, folder)
-    shown = [filled for _, sections in filled_pages for filled in chosen(sections)]
-    for filled in shown:
-        formats.show(filled.section, formats.provenance(filled.records))
+    pages = [filled for page in pages if (filled := page.filled(results)).sections]
+    for page in pages:
+        page.write_markdown(folder)
+        page.write_tables(folder)
+        if publishing:
+            page.write_markdown(paths.RESULTS)
+    for section in _chosen(pages, only):
+        formats.show(section)
     report = folder / ("selection.html" if only else "index.html")
-    writing.write_html(filled_pages, results, ui.links(), report)
+    write_html(pages, results, report)
     progress.note(f"Wrote {report}, with Markdown, CSV and LaTeX beside it.")
-
-    records = _records(shown).values()
-    if unsettled := sum(not record.settled for record in records):
-        raise UserError(f"{unsettled} of {len(records)} runs failed or are missing; see above.")
+    require_settled(records_of(_chosen(pages, only)))
 
 
 def _pages(names: Sequence[str]) -> list[Page]:
@@ -83,19 +81,9 @@ def _pages(names: Sequence[str]) -> list[Page]:
     return list(pages.values())
 
 
-def _records(sections: Sequence[Filled]) -> dict[str, RunRecord]:
-    return {record.key: record for filled in sections for record in filled.records}
-
-
-def _parse_filters(where: Sequence[str]) -> dict[str, list[str]]:
-    filters = {config.key_of(text): text.partition("=")[2].split(",") for text in where}
-    for name in filters.keys() - FILTERS:
-        raise unknown("filter", name, FILTERS)
-    return filters
-
-
-def _matches(cell: Cell, filters: dict[str, list[str]]) -> bool:
-    return all(cell.choices.get(name, "none") in values for name, values in filters.items())
+def _chosen(pages: Sequence[Page], only: Sequence[str] | None) -> list[Section]:
+    """The sections that `only` names, by themselves or by their page."""
+    return [x for page in pages for x in page.sections if not only or {page.name, x.name} & {*only}]
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import hydra
@@ -11,13 +12,13 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from experiments import config, mlflow_view, paths, runner, ui
+from experiments import config, paths, runner, ui
 from experiments.cell import Cell
 from experiments.records import METRICS_FILE, SWEEP_FILE, point_metrics, write_records
-from experiments.reporting import formats, writing
-from experiments.reporting.sections import Entry, Table, value
-from experiments.reporting.summary import Summary
-from experiments.results import Results
+from experiments.reporting import formats
+from experiments.reporting.sections import Entry, Table, legend, value, with_sources
+from experiments.reporting.sweep import Summary
+from experiments.results import Results, require_settled
 from experiments.schema import build_cell, check
 from forensic_core import fanout, progress, terminal
 from forensic_core.errors import UserError
@@ -41,23 +42,22 @@ def main(composed: DictConfig) -> None:
 
 
 def _single(cell: Cell, folder: Path, *, keep_model: bool) -> None:
-    record = runner.run_cell(cell, runner.tracker_for(), folder, keep_model=keep_model)
-    name = mlflow_view.run_name(cell)
+    record = runner.run_cell(cell, runner.current_tracker(), folder, keep_model=keep_model)
+    name = runner.run_name(cell)
     if not record.finished:
         if keep_model:
             raise UserError(record.reason)
         progress.note(f"{name}: {record.reason}")
         return  # the other runs of `-m` go on
-    for file, section in cell.task.report(record).items():
-        formats.show(section)
-        writing.write_table(section, file, formats.provenance([record]), folder)
+    for file, table in cell.task.report(record).items():
+        formats.show(table)
+        formats.write(with_sources(table, file, [record]), folder)
     headline = [metric for metric in cell.task.headline if metric in record.metrics]
     rows: list[list[Entry | str]] = [
         [metric, value(record, metric, percent=False, digits=None)]
         for metric in headline or point_metrics(record.metrics)
     ]
-    table = Table(name, ["metric", "value (95 % interval)"], rows)
-    formats.show(table, formats.provenance([record]))
+    formats.show(with_sources(Table(name, ["metric", "value (95 % interval)"], rows), "", [record]))
     progress.note(f"All its metrics, tables and figures are in {folder}")
     progress.note(f"In MLflow (`make ui`): {ui.links().runs([record.run_id])}")
     if not keep_model:
@@ -67,20 +67,19 @@ def _single(cell: Cell, folder: Path, *, keep_model: bool) -> None:
 def _sweep(results: Results, overrides: list[str], folder: Path) -> None:
     results.sweep(*overrides)
     results.run(results.asked)
-    points = results.sweep(*overrides)
+    runs = zip(results.points(*overrides), results.sweep(*overrides).records, strict=True)
     flat = {
         f"{','.join(config.as_overrides(point))}/{name}": figure
-        for point, record in points
+        for point, record in runs
         for name, figure in record.metrics.items()
     }
-    records = list({record.key: record for _, record in points}.values())
+    records = list(results.asked.values())
     write_text(folder / METRICS_FILE, json.dumps(flat, indent=1) + "\n")
     write_records(folder / SWEEP_FILE, records)
     table = Summary(records).table()
-    formats.show(table, [formats.legend(table.entries), *formats.provenance(records)])
+    formats.show(with_sources(replace(table, notes=[legend(table)]), "", records))
     _note_table_command(folder)
-    if unsettled := sum(not record.settled for record in records):
-        raise UserError(f"{unsettled} of {len(records)} runs failed or are missing; see above.")
+    require_settled(records)
 
 
 def _note_table_command(folder: Path) -> None:

@@ -3,81 +3,110 @@
 import json
 import math
 import os
+import re
 import subprocess
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 
-from experiments import mlflow_view, paths
+from experiments import paths
 from experiments.cell import Cell, Outcome
-from experiments.records import METRICS_FILE, RECORD_FILE, RunRecord
-from forensic_core import model_file, progress
+from experiments.config import flatten
+from experiments.records import METRICS_FILE, NO_DATA, RECORD_FILE, RunRecord, point_metrics
+from forensic_core import model_file, plots, progress
 from forensic_core.errors import NotApplicable
 from forensic_core.estimator import Method
 from forensic_core.files import write_text
 from forensic_core.tracking import ActiveRun, Tracker
 
 T = TypeVar("T")
-#: The runs folder, and the address of a server if runs go there. A worker can be sent this.
-Store = tuple[Path, str | None]
+#: Tags of a run: its cell's key, and the names of its task's main metrics.
+KEY_TAG, MAIN_METRICS_TAG = "cell", "main_metrics"
+#: MLflow draws a chart of every metric. A run with more than this logs only its headline ones.
+MOST_CHARTS = 16
+_LONGEST_NAME = 200
+#: Overrides that a run's name gives in other ways, or that change no result.
+_NOT_SETTINGS = re.compile(r"exp|model|defense|task\.name|sweep|cluster|(data|hydra)(\..*)?")
 
 
-def current_store() -> Store:
-    """The store that the environment names."""
-    return paths.runs_dir(), os.environ.get("MLFLOW_TRACKING_URI") or None
-
-
-def tracker_for(store: Store | None = None) -> Tracker:
-    """This process's one connection to a store; by default, to the current one."""
-    return _connect(*(store or current_store()))
-
-
-_connect = cache(Tracker)
+def current_tracker() -> Tracker:
+    """Return the store of runs that the environment names."""
+    return Tracker(paths.runs_dir(), os.environ.get("MLFLOW_TRACKING_URI") or None)
 
 
 def run_cell(cell: Cell, tracker: Tracker, folder: Path, *, keep_model: bool) -> RunRecord:
     """Run the cell, write its files to `folder`, and log them. A failure is logged and raised."""
     tags = {
-        mlflow_view.KEY_TAG: cell.key,
-        mlflow_view.MAIN_METRICS_TAG: " ".join(cell.task.main_metrics()),
+        KEY_TAG: cell.key,
+        MAIN_METRICS_TAG: " ".join(cell.task.main_metrics()),
         "code_version": code_version(),
         "data_fingerprint": cell.data_fingerprint,
     }
-    with tracker.run(mlflow_view.run_name(cell), tags) as run:
-        run.log_params(mlflow_view.given_params(cell))
+    given = {name: value for name, value in flatten(cell.config).items() if value is not None}
+    defaults = {"experiment": cell.experiment, "model.name": "none", "defense.name": "none"}
+    with tracker.run(run_name(cell), tags) as run:
+        run.log(params=defaults | given)
         run.log_data(cell.data.name, str(cell.data.path or cell.data.name))
-        blank = replace(cell.record("finished"), run_id=run.id, code_version=code_version())
+        record = replace(cell.record("finished"), run_id=run.id, code_version=code_version())
         started = time.monotonic()
         try:
             with progress.listening(_CurveLogger(run, progress.listener())):
                 outcome = cell.task.run(cell)
         except NotApplicable as reason:
             outcome = Outcome({})
-            record = replace(blank, status="not applicable", reason=str(reason))
+            record = replace(record, status="not applicable", reason=str(reason))
             run.tag("not_applicable", record.reason)
         else:
             metrics = outcome.metrics | {"seconds": time.monotonic() - started}
-            record = replace(blank, metrics=_finite(metrics), details=_rounded(outcome.details))
+            finite = {name: round(float(x), 6) for name, x in metrics.items() if math.isfinite(x)}
+            record = replace(record, metrics=finite, details=_rounded(outcome.details))
         write_text(folder / METRICS_FILE, json.dumps(record.metrics, indent=1) + "\n")
         write_text(folder / RECORD_FILE, record.to_json())
-        run.log_metrics(mlflow_view.charted(cell, record.metrics))
-        run.log_params(mlflow_view.chosen_params(cell, outcome))
-        _save_files(outcome, folder)
+        run.log(logged_metrics(cell, record.metrics), _chosen_params(cell, outcome))
+        for name, figure in outcome.figures.items():
+            (folder / f"{name}.png").write_bytes(plots.png(figure))
+        for name, columns in outcome.tables.items():
+            write_text(folder / f"{name}.csv", pd.DataFrame(columns).to_csv(index=False))
         if keep_model and outcome.model is not None:
             _save_model(outcome.model, run, folder)
-        run.log_folder(folder)
+        run.client.log_artifacts(run.id, str(folder))
     return record
+
+
+def run_name(cell: Cell) -> str:
+    """Return a name such as "pf+padding 0.5 False lab_ssh pf_defended (probability, retrain)".
+
+    A narrow column shows only its start, so the overridden values come early and their keys last.
+    """
+    overrides = {key: x for key, x in cell.overrides.items() if not _NOT_SETTINGS.fullmatch(key)}
+    common = [f"{key}={overrides.pop(key)}" for key in ("seed", "profile") if key in overrides]
+    task = cell.overrides.get("task.name", cell.experiment)  # which a sweep may vary
+    context = dict.fromkeys([cell.data.name, task, cell.experiment, *common])
+    words = [cell.method_name, *overrides.values()]
+    words += (word for word in context if word not in ("seed=0", "profile=quick", NO_DATA))
+    if overrides:
+        words.append(f"({', '.join(key.rpartition('.')[2] for key in overrides)})")
+    return " ".join(words)[:_LONGEST_NAME]
+
+
+def logged_metrics(cell: Cell, metrics: Mapping[str, float]) -> dict[str, float]:
+    """Return the metrics for MLflow: all or the headline ones, and the first one's interval."""
+    names, headline = point_metrics(metrics), cell.task.headline
+    if len(names) > MOST_CHARTS and headline:
+        names = [*headline, "accuracy", "seconds"]
+    names += [f"{first}_{end}" for first in (headline or names)[:1] for end in ("low", "high")]
+    return {name: metrics[name] for name in names if name in metrics}
 
 
 @cache
 def code_version() -> str:
-    """The release's number and, in a git checkout, the commit."""
+    """Return the release's number and, in a git checkout, the commit."""
     release = version("telltrace")
     if paths.CHECKOUT is None or not (paths.CHECKOUT / ".git").exists():
         return release
@@ -86,13 +115,16 @@ def code_version() -> str:
     return f"{release}+{commit.strip()}"
 
 
-def _save_files(outcome: Outcome, folder: Path) -> None:
-    from forensic_core.plots import png
-
-    for name, figure in outcome.figures.items():
-        (folder / f"{name}.png").write_bytes(png(figure))
-    for name, columns in outcome.tables.items():
-        write_text(folder / f"{name}.csv", pd.DataFrame(columns).to_csv(index=False))
+def _chosen_params(cell: Cell, outcome: Outcome) -> dict[str, Any]:
+    """What the run chose for settings that were None. A task's choices are among its metrics."""
+    used = {f"task.{name}": f"{figure:g}" for name, figure in outcome.metrics.items()}
+    # The fitted model may be wrapped, as an attack is in an identifier.
+    for method in [outcome.model, *vars(outcome.model).values()] if outcome.model else []:
+        if isinstance(method, Method) and type(method) is type(cell.model):
+            used |= {
+                f"model.{key}": x for key, x in method.settings_used().items() if x is not None
+            }
+    return {key: used[key] for key, x in flatten(cell.config).items() if x is None and key in used}
 
 
 def _save_model(model: Method, run: ActiveRun, folder: Path) -> None:
@@ -101,10 +133,6 @@ def _save_model(model: Method, run: ActiveRun, folder: Path) -> None:
     except Exception as error:  # a plug-in may hold anything, and the work is done
         run.tag("model_not_saved", str(error))
         progress.note(f"This run keeps its metrics, but no model. {error}")
-
-
-def _finite(metrics: dict[str, float]) -> dict[str, float]:
-    return {name: round(float(x), 6) for name, x in metrics.items() if math.isfinite(x)}
 
 
 def _rounded(details: dict[str, object]) -> dict[str, object]:
@@ -124,7 +152,8 @@ class _CurveLogger(progress.Listener):
         return self.outer.track(items, description, total)
 
     def record(self, step: int, values: dict[str, float]) -> None:
-        self.run.log_metrics({mlflow_view.CURVES + name: x for name, x in values.items()}, step)
+        # MLflow charts metrics that share a prefix in a section of their own.
+        self.run.log({f"curves/{name}": value for name, value in values.items()}, step=step)
 
     def note(self, text: str) -> None:
         self.outer.note(text)

@@ -9,7 +9,8 @@ from typing import Any, TypeVar, get_type_hints
 from pydantic import TypeAdapter, ValidationError, conint
 
 from experiments import config as configs
-from experiments.cell import NO_DATA, TASKS, Cell, Data, Task
+from experiments.cell import TASKS, Cell, Data
+from experiments.records import NO_DATA
 from forensic_core.errors import UserError, unknown
 from forensic_core.registry import Registry
 
@@ -76,15 +77,9 @@ def build_cell(
         "defense": defense_config,
         "seed": root.seed,
     }
-    digest = _fingerprint(task, data, {} if fingerprints is None else fingerprints)
+    known, key = {} if fingerprints is None else fingerprints, repr((task, data))
+    digest = known[key] = known.get(key) or task.fingerprint(data)
     return Cell(task, data, model, defense, root.seed, described, digest, configs.by_key(overrides))
-
-
-def _fingerprint(task: Task, data: Data, known: dict[str, str]) -> str:
-    key = repr((task, data))
-    if key not in known:
-        known[key] = task.fingerprint(data)
-    return known[key]
 
 
 def _data(choice: DataChoice) -> Data:

@@ -1,7 +1,7 @@
 """`python -m experiments.table SWEEP_DIR`: a table, and any curves, from a sweep's runs."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -10,12 +10,11 @@ import typer
 
 from experiments.records import RECORD_FILE, SWEEP_FILE, RunRecord, read_records
 from experiments.reporting import formats
-from experiments.reporting.latex import latex
-from experiments.reporting.summary import Summary
+from experiments.reporting.sections import with_sources
+from experiments.reporting.sweep import Summary
 from forensic_core import progress, terminal
 from forensic_core.errors import UserError
 from forensic_core.files import atomic
-from forensic_core.text import for_markdown
 
 
 class TableFormat(StrEnum):
@@ -58,15 +57,11 @@ def table(
 
     Each key that was swept over numbers also gets a curve, as curve-KEY.pdf and curve-KEY.png.
     """
-    summary = Summary(_latest_records(folders), metric or [])
-    result, notes = summary.table(columns), formats.provenance(summary.records)
-    if format == TableFormat.latex:
-        print(latex(result, label or folders[0].resolve().name, notes), end="")
-    elif format == TableFormat.csv:
-        print(formats.csv(result), end="")
-    else:
-        caption = f"{result.title}. {formats.legend(result.entries)}"
-        print(formats.markdown(result), *map(for_markdown, [caption, *notes]), sep="\n\n")
+    records = _latest_records(folders)
+    summary = Summary(records, metric or [])
+    result = with_sources(summary.table(columns), label or folders[0].resolve().name, records)
+    renderers = {"markdown": formats.captioned_markdown, "latex": formats.latex, "csv": formats.csv}
+    print(renderers[format](result), end="")
     for key, figure in summary.figures().items():
         for suffix in ("png", "pdf"):
             path = (curves or folders[0]) / f"curve-{key.replace('/', '-')}.{suffix}"
@@ -77,7 +72,14 @@ def table(
 
 def _latest_records(folders: Sequence[Path]) -> list[RunRecord]:
     """One record for each config and data, so that a repeated run is not taken for a seed."""
-    found = [record for folder in folders for record in _records(folder)]
+    found = []
+    for folder in folders:
+        files = [path for name in (RECORD_FILE, SWEEP_FILE) for path in folder.rglob(name)]
+        started = {path.parent for path in folder.rglob(".hydra")}
+        if lost := sorted(started - {path.parent for path in files}):
+            progress.note(f"Left out {len(lost)} runs that did not finish, such as {lost[0]}.")
+        for path in sorted(files, key=lambda path: (path.stat().st_mtime, path)):
+            found += read_records(path)
     if not found:
         raise UserError(
             f"There is no finished run in {', '.join(map(str, folders))}. Give the folder that "
@@ -87,16 +89,6 @@ def _latest_records(folders: Sequence[Path]) -> list[RunRecord]:
     if len(runs) < len(found):
         progress.note(f"{len(found) - len(runs)} runs were repeated. The latest of each is used.")
     return list(runs.values())
-
-
-def _records(folder: Path) -> Iterator[RunRecord]:
-    """The records under a folder, oldest first."""
-    files = [path for name in (RECORD_FILE, SWEEP_FILE) for path in folder.rglob(name)]
-    started = {path.parent for path in folder.rglob(".hydra")}
-    if lost := sorted(started - {path.parent for path in files}):
-        progress.note(f"Left out {len(lost)} runs that did not finish, such as {lost[0]}.")
-    for path in sorted(files, key=lambda path: (path.stat().st_mtime, path)):
-        yield from read_records(path)
 
 
 if __name__ == "__main__":

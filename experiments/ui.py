@@ -1,14 +1,17 @@
-"""`python -m experiments.ui`: the MLflow UI on this checkout's runs, served on loopback."""
+"""`python -m experiments.ui`: MLflow's UI on loopback, and the addresses of its pages."""
 
+import json
 import os
 import socket
 import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated
+from urllib.parse import urlencode
 
 import typer
 
-from experiments import mlflow_view, paths, runner
-from experiments.mlflow_view import Links
+from experiments import paths, runner
 from forensic_core import progress, terminal
 from forensic_core.errors import UserError
 from forensic_core.files import write_text
@@ -20,23 +23,56 @@ LAST_ADDRESS = "ui-address.txt"
 ONLY_THE_UI = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
 
 
+@dataclass(frozen=True)
+class Links:
+    """Addresses in the UI of an MLflow `server`, for the experiment with this id."""
+
+    server: str
+    experiment: str
+
+    def all_runs(self, **query: str) -> str:
+        """The list of runs."""
+        return self._page(f"experiments/{self.experiment}/runs", **query)
+
+    def runs(self, runs: Sequence[str]) -> str:
+        """The page of one run, or the comparison of several, given their ids."""
+        if len(runs) == 1:
+            return self._page(f"experiments/{self.experiment}/runs/{runs[0]}")
+        ids = {"runs": json.dumps(runs), "experiments": json.dumps([self.experiment])}
+        return self._page("compare-runs", **ids)
+
+    def file(self, run: str, name: str) -> str:
+        """The page that shows one of a run's files."""
+        return self._page(f"experiments/{self.experiment}/runs/{run}/artifacts/{name}")
+
+    def _page(self, route: str, **query: str) -> str:
+        # Without the workflow, the UI opens on its pages for language models, which list no runs.
+        query["workflowType"] = "machine_learning"
+        return f"{self.server.rstrip('/')}/#/{route}?{urlencode(query)}"
+
+
 def links() -> Links:
-    """Addresses on the server that runs are logged to, or else on the one that `serve` starts."""
-    tracker = runner.tracker_for()
+    """Return addresses on the server that runs are logged to, or else on that of `serve`."""
+    tracker = runner.current_tracker()
     return Links(tracker.uri if tracker.is_served else _local_address(), tracker.connect())
 
 
 def serve(port: Annotated[int, typer.Option(min=1, max=65535)] = DEFAULT_PORT) -> None:
     """Serve the MLflow UI on 127.0.0.1."""
-    tracker = runner.tracker_for()
+    tracker = runner.current_tracker()
     if tracker.is_served:
         progress.note(f"Runs are logged to a server, which has its own UI: {_list_of_runs()}")
         return
-    _require_free(port)
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        raise UserError(
+            f"Port {port} is in use, or closed to you. Choose another: make ui PORT={port + 1}"
+        ) from error
     tracker.connect()  # which also turns telemetry off for the server
     _move_links(f"http://{HOST}:{port}")
     options = ["--backend-store-uri", tracker.uri, "--no-serve-artifacts", "--workers", "1"]
-    options += ["--default-artifact-root", tracker.store.artifacts.as_uri()]
+    options += ["--default-artifact-root", tracker.artifacts.as_uri()]
     options += ["--host", HOST, "--port", str(port)]
     options += ["--uvicorn-opts", "--log-level warning"]  # it would print an address without runs
     progress.note(f"Open {_list_of_runs()} in a few seconds. Ctrl-C stops it.")
@@ -45,20 +81,14 @@ def serve(port: Annotated[int, typer.Option(min=1, max=65535)] = DEFAULT_PORT) -
 
 
 def _list_of_runs() -> str:
-    """The address of the list of runs, with a column for each main metric of their tasks."""
-    tracker = runner.tracker_for()
-    metrics = " ".join([*tracker.tag_values(mlflow_view.MAIN_METRICS_TAG), "accuracy"]).split()
-    tracker.save_view(mlflow_view.VIEW, mlflow_view.list_view(list(dict.fromkeys(metrics))))
-    return links().all_runs(mlflow_view.VIEW)
-
-
-def _require_free(port: int) -> None:
-    try:
-        socket.create_server((HOST, port)).close()
-    except OSError as error:
-        raise UserError(
-            f"Port {port} is in use, or closed to you. Choose another: make ui PORT={port + 1}"
-        ) from error
+    """Save a view of the runs with whole names and their main metrics, and return its address."""
+    tracker, name = runner.current_tracker(), "attributes.`Run Name`"
+    tags = (run.data.tags.get(runner.MAIN_METRICS_TAG, "") for run in tracker.search())
+    metrics = [f"metrics.`{x}`" for x in dict.fromkeys(" ".join([*tags, "accuracy"]).split())]
+    order = [name, "runDateAndNestInfo", *metrics, "duration"]
+    view = {"selectedColumns": metrics, "columnOrder": order, "columnWidths": {name: 400}}
+    tracker.save_view("headline", view)
+    return links().all_runs(viewStateShareKey="headline")
 
 
 def _local_address() -> str:

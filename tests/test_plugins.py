@@ -9,14 +9,13 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from joblib.externals.loky import get_reusable_executor
 from page_loads import page_loads
 from typer.testing import CliRunner
 
 from experiments import config
 from experiments.results import Results
 from experiments.schema import build_cell
-from forensic_core import UserError, model_file
+from forensic_core import UserError, fanout, model_file
 from telltrace.app import app
 from traffic_fingerprinting.attack import Attack
 from traffic_fingerprinting.attacks import ATTACKS
@@ -46,9 +45,9 @@ def mine(tmp_path, monkeypatch):
     module.write_text("\n".join([*parts, UNSAVABLE]), encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [path for path in sys.path if path])
-    get_reusable_executor().shutdown()  # its workers keep the folder that they started in
+    fanout.stop_workers()  # they keep the folder that they started in
     yield module
-    get_reusable_executor().shutdown()
+    fanout.stop_workers()
     sys.modules.pop("mine", None)
 
 

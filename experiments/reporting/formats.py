@@ -1,33 +1,26 @@
-"""A table on the terminal, as Markdown and as CSV, and the notes that explain its figures."""
+"""A table on the terminal, and as Markdown, CSV and LaTeX."""
 
 import re
 import sys
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from pathlib import Path
 
 import pandas as pd
 import rich.box
 import rich.console
 import rich.table
 
-from experiments.cell import NO_DATA
-from experiments.records import RunRecord
-from experiments.reporting.sections import Entry, Section, Table
-from forensic_core.catalogue import CATALOGUE
+from experiments.reporting.latex import latex
+from experiments.reporting.sections import Entry, Section, Table, legend
+from forensic_core.files import write_text
 from forensic_core.text import for_csv, for_markdown
 
 #: A signed number, which a spreadsheet reads as one and not as a formula.
-NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
-_BUNDLED = {
-    "samples": "a small demonstration on the photos that come with scikit-image and scikit-learn",
-    "lab_shadowsocks": "lab-recorded",
-    "lab_ssh": "lab-recorded",
-    "lab_tls": "lab-recorded",
-}
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
-def show(section: Section, notes: Sequence[str] = ()) -> None:
-    """Print a section, with these notes after its own."""
+def show(section: Section) -> None:
+    """Print a section's title, rows and notes."""
     width = None if sys.stdout.isatty() else 400
     console = rich.console.Console(markup=False, emoji=False, highlight=False, width=width)
     console.print(f"\n{section.title}", style="bold")
@@ -37,12 +30,18 @@ def show(section: Section, notes: Sequence[str] = ()) -> None:
         for row in section.rows:
             grid.add_row(*map(str, row))
         console.print(grid)
-    for line in [*section.notes, *notes]:
+    for line in section.notes:
         console.print(line, soft_wrap=True)
 
 
+def write(table: Table, folder: Path) -> None:
+    """Write the table to `NAME.md`, `NAME.csv` and `NAME.tex`."""
+    for suffix, render in ("md", captioned_markdown), ("csv", csv), ("tex", latex):
+        write_text(folder / f"{table.name}.{suffix}", render(table))
+
+
 def markdown(table: Table) -> str:
-    """The table's grid, without its title or notes."""
+    """Return the table's grid, without its title or notes."""
 
     def line(cells: Iterable[object]) -> str:
         return "| " + " | ".join(for_markdown(str(cell)) for cell in cells) + " |"
@@ -51,8 +50,14 @@ def markdown(table: Table) -> str:
     return "\n".join([line(table.columns), rule, *map(line, table.rows)])
 
 
+def captioned_markdown(table: Table) -> str:
+    """Return the table's grid, followed by its title and notes."""
+    paragraphs = [f"{table.title}. {legend(table)}", *table.notes]
+    return "\n\n".join([markdown(table), *map(for_markdown, paragraphs)]) + "\n"
+
+
 def csv(table: Table) -> str:
-    """The table with numbers as numbers.
+    """Return the table as CSV, with numbers as numbers.
 
     A column `x` is followed by those of `x_low`, `x_high`, `x_sd`, `x_n`, `x_note` (the text of a
     cell that has no number) and `x_runs` (MLflow's run ids) that hold anything.
@@ -71,47 +76,13 @@ def _csv_columns(name: str, cells: pd.Series) -> pd.DataFrame:
         columns=["", "_low", "_high", "_sd", "_n"],
         dtype=float,
     )
-    texts = [_guarded(entry.text) if entry.value is None else None for entry in entries]
+    texts = [_as_text(entry.text) if entry.value is None else None for entry in entries]
     runs = [" ".join(r.run_id for r in entry.records if r.run_id) for entry in entries]
     numbers["_note" if numbers[""].notna().any() else ""] = texts
     numbers["_runs"] = runs
     filled = numbers.replace("", None).notna().any() | (numbers.columns == "")
-    return numbers.loc[:, filled].rename(columns=lambda suffix: _guarded(name + suffix))
+    return numbers.loc[:, filled].rename(columns=lambda suffix: _as_text(name + suffix))
 
 
-def _guarded(text: str) -> object:
-    return text if NUMBER.fullmatch(text) else for_csv(text)
-
-
-def legend(entries: Sequence[Entry]) -> str:
-    """Sentences that explain the units and signs that these entries use."""
-    texts = {entry.text for entry in entries}
-    sentences = {
-        "Rates are in per cent.": any(entry.percent for entry in entries),
-        "Brackets hold a 95 % interval.": any(entry.low is not None for entry in entries),
-        "\N{MULTIPLICATION SIGN}n marks a mean over n seeds, whose interval is Student's t over "
-        "the seeds, widened to that of the test sample where it is narrower.": any(
-            entry.value is not None and len(entry.records) > 1 for entry in entries
-        ),
-        "n/a means that the method cannot use the data.": "n/a" in texts,
-        "missing means that the cell has not been run.": "missing" in texts,
-    }
-    return " ".join(sentence for sentence, applies in sentences.items() if applies)
-
-
-def provenance(records: Sequence[RunRecord]) -> list[str]:
-    """Lines that credit the data of these runs, and say why any of them has no result."""
-    names = dict.fromkeys(record.config["data"]["name"] for record in records)
-    names.pop(NO_DATA, None)
-    lines = [f"Run on: {', '.join(map(_credit, names))}."] if names else []
-    if names and names.keys() <= _BUNDLED.keys():
-        lines[0] += " This shows the method at work, and is no reproduction of a paper."
-    gaps = Counter((record.status, record.reason) for record in records if not record.finished)
-    for (status, reason), count in gaps.items():
-        lines.append(f"{status.capitalize()}, {count} of {len(records)} runs: {reason}")
-    return lines
-
-
-def _credit(name: str) -> str:
-    about = CATALOGUE[name].credit if name in CATALOGUE else _BUNDLED.get(name, "your own files")
-    return f"{name} ({about})"
+def _as_text(text: str) -> object:
+    return text if _NUMBER.fullmatch(text) else for_csv(text)

@@ -1,79 +1,160 @@
-"""The pages of results: each module of `experiments.tables`, filled in from records."""
+"""The pages of results: each module of `experiments.tables`, built from records and written out."""
 
+import functools
 import importlib
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
-from experiments import tables
-from experiments.records import RunRecord
-from experiments.reporting.formats import provenance
-from experiments.reporting.sections import Picture, Section, Table
+import pandas as pd
+from matplotlib.figure import Figure
+
+from experiments import ui
+from experiments.records import METRICS_FILE, RECORD_FILE, RunRecord, write_records
+from experiments.reporting import formats
+from experiments.reporting.sections import Entry, Plot, Section, Table, legend, with_sources
 from experiments.results import Results
-from forensic_core import plots, progress
+from forensic_core import html, progress
+from forensic_core.files import atomic, write_text
 from forensic_core.registry import public_modules
+from forensic_core.text import for_markdown
 
-#: Returns None where the section has no place in this profile.
+#: Builds a section, or returns None where it has no place in the profile.
 Builder = Callable[[Results], Section | None]
+#: A table's rows by heading, a whole table or a figure, and any notes.
+Parts = Iterator[Mapping[str, Entry | str] | pd.DataFrame | Figure | str]
 
 
-@dataclass(frozen=True)
-class Filled:
-    """A section of a page, under its full name, with the records that it looked up."""
+def section(generate: Callable[[Results], Parts]) -> Builder:
+    """Make a section of what a function yields. Its docstring gives the title and first notes."""
 
-    name: str
-    section: Section
-    records: list[RunRecord]
+    @functools.wraps(generate)
+    def build(results: Results) -> Section | None:
+        title, *notes = _paragraphs(generate)
+        parts = list(generate(results))
+        notes += (part for part in parts if isinstance(part, str))
+        match [part for part in parts if not isinstance(part, str)]:
+            case []:
+                return None
+            case [Figure() as figure]:
+                return Plot(title, figure, notes)
+            case [pd.DataFrame() as frame]:
+                return Table.from_frame(title, frame, notes)
+            case rows:
+                return Table.from_frame(title, pd.DataFrame(rows, dtype=object), notes)
 
-    @property
-    def table(self) -> Table | None:
-        return self.section if isinstance(self.section, Table) else None
+    return build
 
-    @cached_property
-    def png(self) -> bytes | None:
-        """The picture; None for a table, or if none of its runs has finished."""
-        drawable = not self.records or any(record.finished for record in self.records)
-        if not (isinstance(self.section, Picture) and drawable):
-            return None
-        drawn = self.section.draw()
-        return drawn if isinstance(drawn, bytes) else plots.png(drawn)
 
-    @property
-    def notes(self) -> list[str]:
-        """The section's own notes, then the credit for its data."""
-        return [*self.section.notes, *provenance(self.records)]
+def needs_public_data(build: Builder) -> Builder:
+    """Leave a section out of the quick profile."""
+
+    @functools.wraps(build)
+    def unless_quick(results: Results) -> Section | None:
+        return None if results.profile == "quick" else build(results)
+
+    return unless_quick
 
 
 @dataclass(frozen=True)
 class Page:
-    """A page of results: its heading, and the functions that build its sections."""
+    """A page of results.
+
+    Attributes:
+        builders: The function for each section, by its full name, "page.section".
+        sections: What they built, once the page has been filled.
+    """
 
     name: str
     title: str
     introduction: list[str]
-    #: By full name, "page.section".
     builders: dict[str, Builder]
+    sections: Sequence[Section] = ()
 
-    def fill(self, results: Results) -> list[Filled]:
-        """Build each section that has a place in the profile, from the results so far."""
-        filled = []
+    def filled(self, results: Results) -> "Page":
+        """Return the page with its sections built from the results so far."""
+        sections = []
         for name, build in progress.track(self.builders.items(), f"Looking up {self.name}"):
             results.asked = {}
-            if section := build(results):
-                filled.append(Filled(name, section, list(results.asked.values())))
-        return filled
+            if built := build(results):
+                sections.append(with_sources(built, name, list(results.asked.values())))
+        return replace(self, sections=sections)
+
+    def write_markdown(self, folder: Path) -> None:
+        """Write the page, its figures, and the record of each run behind it."""
+        file = f"records/{self.name}.jsonl"
+        paragraphs = filter(None, [*self.introduction, legend(*self.sections)])
+        blocks = [f"# {for_markdown(self.title)}", *map(for_markdown, paragraphs)]
+        blocks.append(f"Generated by `make reproduce-tables`, from [these runs]({file}).")
+        for part in self.sections:
+            blocks.append(f"## {for_markdown(part.title)}")
+            if isinstance(part, Table):
+                blocks.append(formats.markdown(part))
+            elif part.png:
+                with atomic(folder / "figures" / f"{part.name}.png") as draft:
+                    draft.write_bytes(part.png)
+                blocks.append(f"![{for_markdown(part.title)}](figures/{part.name}.png)")
+            blocks += map(for_markdown, part.notes)
+        write_text(folder / f"{self.name}.md", "\n\n".join(blocks) + "\n")
+        write_records(folder / file, (run for run in records_of(self.sections) if run.settled))
+
+    def write_tables(self, folder: Path) -> None:
+        """Write each table to `csv/NAME.csv` and `latex/NAME.tex`."""
+        for table in self.sections:
+            if isinstance(table, Table):
+                write_text(folder / "csv" / f"{table.name}.csv", formats.csv(table))
+                write_text(folder / "latex" / f"{table.name}.tex", formats.latex(table))
 
 
 def page_names() -> list[str]:
-    """The public modules of `experiments.tables`."""
-    return public_modules(tables.__name__)
+    """Return the names of the public modules of `experiments.tables`."""
+    return public_modules("experiments.tables")
 
 
 def load_page(name: str) -> Page:
-    """The page that a module defines with its docstring and its `SECTIONS`."""
-    module = importlib.import_module(f"{tables.__name__}.{name}")
-    paragraphs = (inspect.getdoc(module) or name).split("\n\n")
-    title, *introduction = (paragraph.replace("\n", " ") for paragraph in paragraphs)
+    """Return the page that a module defines with its docstring and its `SECTIONS`."""
+    module = importlib.import_module(f"experiments.tables.{name}")
+    title, *introduction = _paragraphs(module) or [name]
     builders = {f"{name}.{build.__name__}": build for build in module.SECTIONS}
     return Page(name, title.rstrip("."), introduction, builders)
+
+
+def records_of(sections: Sequence[Section]) -> list[RunRecord]:
+    """Return the runs behind these sections, each once."""
+    return list({run.key: run for part in sections for run in part.records}.values())
+
+
+def write_html(pages: Sequence[Page], results: Results, path: Path) -> None:
+    """Write all the pages as one, on which each figure links to the run that it came from."""
+    sections, links = [part for page in pages for part in page.sections], ui.links()
+
+    def link(records: Sequence[RunRecord], metric: str | None = None) -> str | None:
+        """`metric` is as in `Entry`, or None to link to the runs themselves."""
+        ran = [record for record in records if record.run_id]
+        logged = [record.run_id for record in ran if record.run_id in results.logged]
+        if not logged:
+            return f"#{ran[0].key}" if ran else None
+        if metric is None or all(metric in results.logged[run] for run in logged):
+            return links.runs(logged)
+        return links.file(logged[0], METRICS_FILE if metric else RECORD_FILE)
+
+    page = html.render_page(
+        "experiments.reporting",
+        "results.html",
+        title=f"Telltrace results: {results.profile} profile",
+        demonstration=results.profile == "quick",
+        legend=legend(*sections),
+        pages=pages,
+        link=link,
+        all_runs=links.all_runs(),
+        recorded=[x for x in records_of(sections) if x.run_id and x.run_id not in results.logged],
+        data_uri=html.data_uri,
+    )
+    write_text(path, page)
+
+
+def _paragraphs(documented: Any) -> list[str]:
+    text = inspect.getdoc(documented) or ""
+    return [paragraph.replace("\n", " ") for paragraph in text.split("\n\n") if paragraph]

@@ -1,12 +1,10 @@
-"""What the PF paper's pages share: the attacks' names and colours, and their sweeps."""
+"""What the PF paper's pages share: the attacks' names and colours, and common notes."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import pandas as pd
 
 from experiments.reporting.sweep import Sweep
-from experiments.results import Results
 from forensic_core.plots import Curve
 
 NAMES = {
@@ -20,12 +18,6 @@ NAMES = {
     "df": "DF",
     "total_bytes": "Total bytes",
 }
-COLOURS = {model: f"C{place}" for place, model in enumerate(NAMES)}
-
-
-def sweep_of(results: Results, experiment: str, *overrides: str) -> Sweep:
-    """The runs of an experiment's sweep."""
-    return Sweep.of(results.sweep(f"+exp={experiment}", *overrides))
 
 
 def accuracies(sweep: Sweep, *rows: str) -> pd.DataFrame:
@@ -33,14 +25,17 @@ def accuracies(sweep: Sweep, *rows: str) -> pd.DataFrame:
     return sweep.pivot(rows, "model").filter(NAMES).rename(columns=NAMES)
 
 
-def curves_by_model(sweep: Sweep, curve: Callable[[Sweep], Curve]) -> dict[str, Curve]:
-    """A curve for each attack that has run, in the colour that it has in every figure."""
-    parts = sweep.split("model")
-    curves = {model: curve(parts[model]) for model in NAMES if model in parts}
+def curves_by_model(sweep: Sweep, axis: str, metric: str = "accuracy") -> dict[str, Curve]:
+    """A metric against an axis for each attack, as `coloured` gives it."""
+    return coloured({name: runs.curve(axis, metric) for name, runs in sweep.split("model").items()})
+
+
+def coloured(curves: dict[str, Curve]) -> dict[str, Curve]:
+    """The attacks' curves that have points, under the name and colour that each has everywhere."""
     return {
-        NAMES[model]: replace(line, colour=COLOURS[model])
-        for model, line in curves.items()
-        if len(line.x)
+        name: replace(curves[model], colour=f"C{place}")
+        for place, (model, name) in enumerate(NAMES.items())
+        if model in curves and len(curves[model].x)
     }
 
 

@@ -6,21 +6,20 @@ which is what the authors' code does and what their tables come from. The residu
 ours; the other three are the paper's. Intervals resample whole source photos.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from attack_attribution import figures, protocols
 from experiments.records import RunRecord
-from experiments.reporting.sections import Entry, Picture, Table, detail, number, value
+from experiments.reporting.pages import Parts, section
+from experiments.reporting.sections import Entry, Table, detail, number, value, values
 from experiments.reporting.sweep import Sweep
 from experiments.results import Results
 from experiments.tables import _attribution_paper as paper
 from experiments.tasks.attribution_example import AttributionExample
 from forensic_core import plots
-
-Rows = list[list[Entry | str]]
 
 MODELS = {
     "direct": "Direct",
@@ -35,7 +34,6 @@ QUESTIONS = {
     "family": "Family",
     "class": "Every trained class",
 }
-LEARNED = ("detection", "attribution", "class")
 PARAMETERS = {
     "fgsm_step_size": "FGSM step size",
     "pgd_step_size": "PGD step size",
@@ -43,41 +41,35 @@ PARAMETERS = {
 }
 
 
-def table1(results: Results) -> Table:
-    runs = {
-        name: results.cell("+exp=pgd_success", f"task.protocol={name}")
-        for name in protocols.PROTOCOLS
-    }
+@section
+def table1(results: Results) -> Parts:
+    """Table 1: the attacks, and their success (%)
+
+    eps is the budget and ss the step, in grey levels; ns is the number of steps. An attack fooled
+    its victim if the saved 8-bit image gets another answer than the clean one. Released attacks
+    climb away from a random wrong class, which the victim had not answered anyway; described ones
+    descend towards it. The paper reports no success rates.
+    """
+    runs = {x: results.cell("+exp=pgd_success", f"task.protocol={x}") for x in protocols.PROTOCOLS}
     task = runs["released"].config["task"]
     settings = task["attacks"] or protocols.TABLE_1
     outcomes = {
-        "released: fooled": ("released", "fooled"),
-        "described: fooled": ("described", "fooled"),
-        "described: reached target": ("described", "reached_target"),
+        "released: fooled": (runs["released"], "fooled"),
+        "described: fooled": (runs["described"], "fooled"),
+        "described: reached target": (runs["described"], "reached_target"),
     }
-    rows: Rows = []
     for victim in task["victims"]:
         for setting, attack in zip(settings, protocols.grid("released", settings), strict=True):
             label = attack.label(victim)
-            rates = (
-                detail(runs[name], runs[name].details.get(label, {}), metric, 0)
-                for name, metric in outcomes.values()
-            )
-            rows.append([label, "train, test" if setting.get("trained", True) else "test", *rates])
-    rows.append(["all", "", *(value(runs[name], metric) for name, metric in outcomes.values())])
-    views = " and ".join(
-        f"{run.metrics['views']:g} under {name}" for name, run in runs.items() if run.finished
-    )
-    notes = [
-        "eps is the budget and ss the step, in grey levels; ns is the number of steps. An attack "
-        "fooled its victim if the saved 8-bit image gets another answer than the clean one. "
-        "Released attacks climb away from a random wrong class, which the victim had not answered "
-        "anyway; described ones descend towards it. The paper reports no success rates.",
-        f"Images of {task['test_size']} px for each row: {views or 'none yet'}.",
-    ]
-    return Table(
-        "Table 1: the attacks, and their success (%)", ["Attack", "Use", *outcomes], rows, notes
-    )
+            rates = {
+                heading: detail(run, run.details.get(label, {}), metric, 0)
+                for heading, (run, metric) in outcomes.items()
+            }
+            use = "train, test" if setting.get("trained", True) else "test"
+            yield {"Attack": label, "Use": use, **rates}
+    yield {"Attack": "all"} | {heading: value(*outcome) for heading, outcome in outcomes.items()}
+    views = [f"{run.metrics['views']:g} under {x}" for x, run in runs.items() if run.finished]
+    yield f"Images of {task['test_size']} px for each row: {' and '.join(views) or 'none yet'}."
 
 
 def table2(results: Results) -> Table:
@@ -96,155 +88,141 @@ def residual_confusion(results: Results) -> Table:
     return _confusion(results, "residual", "Confusion matrix")
 
 
-def table5(results: Results) -> Table:
+@section
+def table5(results: Results) -> Parts:
+    """Table 5: balanced accuracy (%)
+
+    The mean recall over the groups of trained classes, with the best class deciding the group. The
+    paper calls this mean average precision; its own confusion matrices show which it is.
+    """
     runs = _detectors(results)
-    rows: Rows = [
-        [
-            title,
-            *(value(run, f"{name}_balanced_accuracy") for run in runs),
-            *(number(100 * share, ".1f") for share in paper.BALANCED_ACCURACIES[name]),
-        ]
-        for name, title in QUESTIONS.items()
-    ]
-    note = (
-        "The mean recall over the groups of trained classes, with the best class deciding the "
-        "group. The paper calls this mean average precision; its own confusion matrices show "
-        "which it is."
-    )
-    return Table(
-        "Table 5: balanced accuracy (%)", _columns("Question"), rows, [note, *_scale(runs)]
-    )
+    for name, title in QUESTIONS.items():
+        ours = {model: value(run, f"{name}_balanced_accuracy") for model, run in runs.items()}
+        theirs = _published((100 * share for share in paper.BALANCED_ACCURACIES[name]), ".1f")
+        yield {"Question": title, **ours, **theirs}
+    yield from _scale(runs.values())
 
 
-def table6(results: Results) -> Table:
+@section
+def table6(results: Results) -> Parts:
+    """Table 6: parameter estimation (RMSE)
+
+    Over all settings, trained and in between. The paper's detectors use its equation 3 within the
+    true victim and family; the residual detector gives its own estimates. The constant guess always
+    answers the mean of the settings, and an estimate is of use only if it beats that.
+    """
     runs = _detectors(results)
-    any_run = next((run for run in runs if run.finished), runs[0])
-    rows: Rows = [
-        [
-            title,
-            *(value(run, f"{name}_rmse", percent=False, digits=2) for run in runs),
-            *(number(error, "g") for error in paper.RMSES[name]),
-            value(any_run, f"{name}_constant_rmse", percent=False, digits=2),
-        ]
-        for name, title in PARAMETERS.items()
-    ]
-    note = (
-        "Over all settings, trained and in between. The paper's detectors use its equation 3 "
-        "within the true victim and family; the residual detector gives its own estimates. The "
-        "constant guess always answers the mean of the settings, and an estimate is of use only "
-        "if it beats that."
-    )
-    if runs[0].config["task"]["attacks"]:
-        note += " This grid is not the paper's, so its errors and ours are on different scales."
-    columns = [*_columns("Parameter"), "Constant guess"]
-    return Table("Table 6: parameter estimation (RMSE)", columns, rows, [note, *_scale(runs)])
+    any_run = max(runs.values(), key=lambda run: run.finished)
+    for name, title in PARAMETERS.items():
+        ours = {x: value(run, f"{name}_rmse", percent=False, digits=2) for x, run in runs.items()}
+        guess = {"Constant guess": value(any_run, f"{name}_constant_rmse", percent=False, digits=2)}
+        yield {"Parameter": title, **ours, **_published(paper.RMSES[name], "g"), **guess}
+    if any_run.config["task"]["attacks"]:
+        yield "This grid is not the paper's, so its errors and ours are on different scales."
+    yield from _scale(runs.values())
 
 
-def control(results: Results) -> Table:
+@section
+def control(results: Results) -> Parts:
+    """Control: harmless images called attacked (%)
+
+    None of these images was attacked, and the paper has no such test. The noise has the root mean
+    square strengths of the attacked test images. Every detector here learned from the paper's
+    classes alone; the model behind telltrace image scan also learned from harmless noise and other
+    sources.
+    """
     runs = _detectors(results)
     kinds = {"clean": "Clean test photos"}
-    for source in runs[0].config["task"]["other_sources"]:
+    for source in runs["Direct"].config["task"]["other_sources"]:
         kinds[f"{source}_resized"] = f"{source}, squashed like the training photos"
         kinds[f"{source}_native"] = f"{source}, a crop of its own pixels"
     kinds["gaussian_noise"] = "Test photos with Gaussian noise"
     kinds["uniform_noise"] = "Test photos with uniform noise"
-    rows: Rows = [
-        [
-            title,
-            number(max(run.metrics.get(f"{kind}_flagged_n", 0) for run in runs)),
-            *(value(run, f"{kind}_flagged") for run in runs),
-        ]
-        for kind, title in kinds.items()
-    ]
-    note = (
-        "None of these images was attacked, and the paper has no such test. The noise has the "
-        "root mean square strengths of the attacked test images. Every detector here learned from "
-        "the paper's classes alone; the model behind telltrace image scan also learned from "
-        "harmless noise and other sources."
-    )
-    columns = ["Images", "n", *MODELS.values()]
-    return Table("Control: harmless images called attacked (%)", columns, rows, [note])
+    for kind, title in kinds.items():
+        count = max(run.metrics.get(f"{kind}_flagged_n", 0) for run in runs.values())
+        rates = {model: value(run, f"{kind}_flagged") for model, run in runs.items()}
+        yield {"Images": title, "n": number(count), **rates}
 
 
-def learning(results: Results) -> Table | None:
+@section
+def learning(results: Results) -> Parts:
+    """What training takes: balanced accuracy (%)
+
+    Each row is one training from the start, with one seed, scored on the validation photos: 12
+    attacked images of 256 px a class, and 78 clean ones. Examples are the crops drawn in all
+    epochs. Perturbations are counted for each class, and are moved among the photos. A detector
+    that cannot tell the victims apart gets at most 60 for victim and family.
+    """
+    rates = {QUESTIONS[x]: f"{x}_balanced_accuracy" for x in ("detection", "attribution", "class")}
+    for run in results.sweep("+exp=pgd_curves").records if results.profile == "full" else []:
+        yield {
+            "Detector": MODELS[run.config["model"]["name"]],
+            "Network": run.config["model"]["backbone"],
+            "Examples": number(_examples(run)),
+            "Perturbations": number(run.metrics.get("train_views")),
+            "Photos": number(run.metrics.get("clean_train_photos")),
+            **values(run, rates),
+        }
+
+
+@section
+def learning_curves(results: Results) -> Parts:
+    """Learning curves
+
+    The rows above that have all the photos.
+    """
     if results.profile != "full":
-        return None
-    rows: Rows = [
-        [
-            MODELS[run.config["model"]["name"]],
-            run.config["model"]["backbone"],
-            number(_examples(run)),
-            *(number(run.metrics.get(count)) for count in ("train_views", "clean_train_photos")),
-            *(value(run, f"{name}_balanced_accuracy") for name in LEARNED),
-        ]
-        for _, run in results.sweep("+exp=pgd_curves")
-    ]
-    note = (
-        "Each row is one training from the start, with one seed, scored on the validation photos: "
-        "12 attacked images of 256 px a class, and 78 clean ones. Examples are the crops drawn in "
-        "all epochs. Perturbations are counted for each class, and are moved among the photos. "
-        "A detector that cannot tell the victims apart gets at most 60 for victim and family."
-    )
-    columns = ["Detector", "Network", "Examples", "Perturbations", "Photos"]
-    columns += [QUESTIONS[name] for name in LEARNED]
-    return Table("What training takes: balanced accuracy (%)", columns, rows, [note])
-
-
-def learning_curves(results: Results) -> Picture | None:
-    if results.profile != "full":
-        return None
-    points = [
+        return
+    sweep = Sweep.of(
         ({"line": "{name}, {backbone}".format(**run.config["model"]), "x": _examples(run)}, run)
-        for point, run in results.sweep("+exp=pgd_curves")
-        if "task.train_views" not in point
-    ]
-
-    def draw() -> Figure:
-        lines = Sweep.of(points).split("line").items()
-        curves = {name: line.curve("x", "attribution_balanced_accuracy") for name, line in lines}
-        figure = plots.curves_figure(curves, "Training examples", "Victim and family (%)")
-        figure.axes[0].set_xscale("log")
-        return figure
-
-    return Picture("Learning curves", draw, ["The rows above that have all the photos."])
+        for run in results.sweep("+exp=pgd_curves").where({"task.train_views": ""}).records
+    )
+    lines = sweep.split("line").items()
+    curves = {name: line.curve("x", "attribution_balanced_accuracy") for name, line in lines}
+    figure = plots.curves_figure(curves, "Training examples", "Victim and family (%)")
+    figure.axes[0].set_xscale("log")
+    yield figure
 
 
-def figure3(results: Results) -> Picture:
-    task = results.cells[results.cell("+exp=pgd_example").key].task
-    assert isinstance(task, AttributionExample)
-    note = "The attack spreads the counts away from the diagonal. Photo: SpaceX, public domain."
-    return Picture("Figure 3: a photo, clean and attacked", task.figure, [note])
+@section
+def figure3(results: Results) -> Parts:
+    """Figure 3: a photo, clean and attacked
+
+    The attack spreads the counts away from the diagonal. Photo: SpaceX, public domain.
+    """
+    yield AttributionExample().figure() if results.cell("+exp=pgd_example").finished else Figure()
 
 
-def figure5(results: Results) -> Picture:
-    runs = {MODELS[model]: _detector(results, model) for model in ("cooccurrence", "residual")}
+@section
+def figure5(results: Results) -> Parts:
+    """Figure 5: t-SNE
+
+    Test images of the trained classes, placed by the features that the detector ends with.
+    """
     maps = {
         title: (np.array(run.details["points"]), run.details["point_labels"])
-        for title, run in runs.items()
+        for title, run in _detectors(results, "cooccurrence", "residual").items()
         if run.finished
     }
-    note = "Test images of the trained classes, placed by the features that the detector ends with."
-    return Picture("Figure 5: t-SNE", lambda: figures.clusters_figure(maps), [note])
+    yield figures.clusters_figure(maps) if maps else Figure()
 
 
 def _examples(run: RunRecord) -> int:
     return run.config["model"]["epochs"] * run.config["model"]["examples"]
 
 
-def _detector(results: Results, model: str) -> RunRecord:
-    return results.cell("+exp=pgd_attrib", f"model={model}")
+def _detectors(results: Results, *models: str) -> dict[str, RunRecord]:
+    """The run of each of these detectors, or of all, by its title."""
+    return {MODELS[x]: results.cell("+exp=pgd_attrib", f"model={x}") for x in models or MODELS}
 
 
-def _detectors(results: Results) -> list[RunRecord]:
-    return [_detector(results, model) for model in MODELS]
-
-
-def _columns(first: str) -> list[str]:
-    return [first, *MODELS.values(), *(f"Paper's {MODELS[model]}" for model in paper.MODELS)]
+def _published(figures: Iterable[float], spec: str) -> dict[str, Entry | str]:
+    pairs = zip(paper.MODELS, figures, strict=True)
+    return {f"Paper's {MODELS[model]}": number(figure, spec) for model, figure in pairs}
 
 
 def _confusion(results: Results, model: str, name: str) -> Table:
-    run = _detector(results, model)
+    (run,) = _detectors(results, model).values()
     classes = run.details.get("classes", paper.CLASSES)
     matrices = {}
     if run.finished:
@@ -252,7 +230,7 @@ def _confusion(results: Results, model: str, name: str) -> Table:
         matrices["ours"] = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     if model in paper.CONFUSIONS and tuple(classes) == paper.CLASSES:
         matrices["paper"] = paper.CONFUSIONS[model]
-    rows: Rows = [
+    rows: list[list[Entry | str]] = [
         [
             f"{row + 1}. {true_class}",
             source,
@@ -262,17 +240,13 @@ def _confusion(results: Results, model: str, name: str) -> Table:
         for row, true_class in enumerate(classes)
         for source, matrix in matrices.items()
     ]
-    answers = [str(column + 1) for column in range(len(classes))]
-    return Table(
-        f"{name} of the {MODELS[model]} detector (%)",
-        ["True class", "From", *answers, "Recall"],
-        rows,
-        ["Numbered columns are answers, and blank is 0."],
-    )
+    columns = ["True class", "From", *map(str, range(1, len(classes) + 1)), "Recall"]
+    title = f"{name} of the {MODELS[model]} detector (%)"
+    return Table(title, columns, rows, ["Numbered columns are answers, and blank is 0."])
 
 
-def _scale(runs: Sequence[RunRecord]) -> list[str]:
-    """What the last finished run was trained and tested on. All have the same attacks."""
+def _scale(runs: Iterable[RunRecord]) -> list[str]:
+    """A note on what the last finished run was trained and tested on. All have the same attacks."""
     finished = [run.config["task"] | run.metrics for run in runs if run.finished]
     note = (
         "Scale: {train_views:g} images a class of {train_size} px from {train_photos:g} photos, "
@@ -282,7 +256,7 @@ def _scale(runs: Sequence[RunRecord]) -> list[str]:
         "and {clean_flagged_n:g} clean ones. The paper trains at 256 px, on a set whose size it "
         "does not state."
     )
-    return [note.format(**values) for values in finished[-1:]]
+    return [note.format(**sizes) for sizes in finished[-1:]]
 
 
 SECTIONS = [

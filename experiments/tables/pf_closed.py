@@ -6,31 +6,19 @@ so most of the paper's figures here are from other data than ours.
 """
 
 import pandas as pd
-from matplotlib.figure import Figure
 
-from experiments.reporting.sections import Entry, Picture, Table, number, value
+from experiments.reporting.pages import Parts, needs_public_data, section
+from experiments.reporting.sections import number, value
 from experiments.reporting.sweep import Sweep
 from experiments.results import Results
-from experiments.tables._pf import (
-    NAMES,
-    accuracies,
-    blanks_note,
-    curves_by_model,
-    seeds_note,
-    sweep_of,
-)
+from experiments.tables._pf import NAMES, accuracies, blanks_note, curves_by_model, seeds_note
 from forensic_core import plots
 
 TUNNELS = {
-    "alexa74": "Shadowsocks",
-    "alexa200": "Shadowsocks",
-    "alexa23": "Shadowsocks",
-    "ssh79": "SSH",
-    "https25": "TLS",
+    **dict.fromkeys(["alexa74", "alexa200", "alexa23", "lab_shadowsocks"], "Shadowsocks"),
+    **dict.fromkeys(["ssh79", "lab_ssh"], "SSH"),
+    **dict.fromkeys(["https25", "lab_tls"], "TLS"),
     "doh750": "TLS (DoH)",
-    "lab_shadowsocks": "Shadowsocks",
-    "lab_ssh": "SSH",
-    "lab_tls": "TLS",
 }
 SIZES = {"Sites": "classes", "Train": "train_traces", "Test": "n"}
 SETTINGS = {
@@ -58,120 +46,113 @@ PUBLISHED: dict[tuple[str, str, str], dict[str, float]] = {
 MEASURES = {"accuracy": "accuracy", "tpr": "open-world TPR", "fpr": "open-world FPR"}
 
 
-def _by_set(title: str, sweep: Sweep, notes: list[str]) -> Table:
+def _by_set(sweep: Sweep) -> Parts:
+    """A row for each data set, with its sizes and a column for each attack."""
     sets = {
         data: {"Tunnel": TUNNELS.get(data, "")} | {name: part.count(x) for name, x in SIZES.items()}
         for data, part in sweep.split("data").items()
     }
     scores = accuracies(sweep, "data")
-    frame = pd.DataFrame(sets).T.join(scores).rename_axis("Data")
-    return Table.from_frame(title, frame, [*notes, *blanks_note(scores)])
+    yield pd.DataFrame(sets).T.join(scores).rename_axis("Data")
+    yield from blanks_note(scores)
 
 
-def table3(results: Results) -> Table:
-    notes = [
-        "The paper has PF ahead of every other attack on all six of its sets, and above 93 on "
-        "five. It gives 99.79 on its AleSS73, and no figure for Alexa74. On its SSH55, SSH100 "
-        "and HTTPS100 it gives kNN 70.91, 56.01 and 78.75, and a second attack, which it calls "
-        "k-FP, 43.64, 47.00 and 55.75.",
-        "PHMM and total bytes draw nothing at random, and DF has one seed.",
-    ]
+@section
+def table3(results: Results) -> Parts:
+    """Table 3: accuracy of every attack on every set
+
+    The paper has PF ahead of every other attack on all six of its sets, and above 93 on five. It
+    gives 99.79 on its AleSS73, and no figure for Alexa74. On its SSH55, SSH100 and HTTPS100 it
+    gives kNN 70.91, 56.01 and 78.75, and a second attack, which it calls k-FP, 43.64, 47.00 and
+    55.75.
+
+    PHMM and total bytes draw nothing at random, and DF has one seed.
+    """
     if results.profile != "quick":
-        notes.append(
+        yield (
             "alexa74 and alexa200 hold 10-byte bins without times, and about ten test sequences "
             "of each also occur in training. ssh79 and https25 may carry artefacts of the order "
             "of their collection. doh750 is its first 200 sites, with later visits for testing."
         )
     if results.profile == "full":
-        notes.append(
-            "On doh750, PHMM runs as in its released code, with no limit on repeated sizes."
-        )
-    return _by_set(
-        "Table 3: accuracy of every attack on every set", sweep_of(results, "pf_attacks"), notes
-    )
+        yield "On doh750, PHMM runs as in its released code, with no limit on repeated sizes."
+    yield from _by_set(results.sweep("+exp=pf_attacks"))
 
 
-def published(results: Results) -> Table | None:
-    if results.profile == "quick":
-        return None
-    runs = sweep_of(results, "pf_published").records
-    rows: list[list[Entry | str]] = []
-    for run in runs:
+@needs_public_data
+@section
+def published(results: Results) -> Parts:
+    """The baselines against their published figures
+
+    wang14 is split 90 / 10, with one seed. Its published figures are second-hand, and from other
+    splits. In the open world a site is named when 2 (kNN) or 3 (k-FP) neighbours agree. Zhuo et
+    al.'s PHMM also read six words of whole-trace statistics; ours does not.
+    """
+    for run in results.sweep("+exp=pf_published").records:
         data, task, model = (run.config[part]["name"] for part in ("data", "task", "model"))
         for metric, theirs in PUBLISHED[data, task, model].items():
             ours = value(run, metric)
-            figures = ours, number(ours.n), number(theirs, "g")
-            rows.append([NAMES[model], data, MEASURES[metric], *figures])
-    notes = [
-        "wang14 is split 90 / 10, with one seed. Its published figures are second-hand, and from "
-        "other splits. In the open world a site is named when 2 (kNN) or 3 (k-FP) neighbours "
-        "agree. Zhuo et al.'s PHMM also read six words of whole-trace statistics; ours does not."
-    ]
-    columns = ["Attack", "Data", "Measure", "Ours", "Test traces", "Published"]
-    return Table("The baselines against their published figures", columns, rows, notes)
+            row = {"Attack": NAMES[model], "Data": data, "Measure": MEASURES[metric], "Ours": ours}
+            yield row | {"Test traces": number(ours.n), "Published": number(theirs, "g")}
 
 
-def features(results: Results) -> Table:
-    notes = [
-        "LF is the same nearest-neighbour rule on raw signed lengths. The paper has PF at 99.79 "
-        "and LF at 51.46 on its AleSS73, and leaves LDA as future work.",
-        "The paper takes a training trace's topics from the fit, and a test trace's from fold-in. "
-        "Folded PF folds both in (model.known=folded), as LDA does, so it is LDA's fair peer.",
-    ]
-    title = "Section 6.1.2: accuracy of topics against raw lengths, and of LDA in place of PLSI"
-    runs = sweep_of(results, "pf_features").runs
-    runs.loc[runs["model.known"] == "folded", "model"] = "folded"
-    return _by_set(title, Sweep(runs), notes)
+@section
+def features(results: Results) -> Parts:
+    """Section 6.1.2: accuracy of topics against raw lengths, and of LDA in place of PLSI
+
+    LF is the same nearest-neighbour rule on raw signed lengths. The paper has PF at 99.79 and LF at
+    51.46 on its AleSS73, and leaves LDA as future work.
+
+    The paper takes a training trace's topics from the fit, and a test trace's from fold-in. Folded
+    PF folds both in (model.known=folded), as LDA does, so it is LDA's fair peer.
+    """
+    sweep = results.sweep("+exp=pf_features")
+    sweep.runs.loc[sweep.runs["model.known"] == "folded", "model"] = "folded"
+    return _by_set(sweep)
 
 
-def variants(results: Results) -> Table:
-    sets = sweep_of(results, "pf_variants").split("data")
-    rows = [
-        [name, *(part.where(setting).value() for part in sets.values())]
-        for name, setting in VARIANTS.items()
-    ]
-    notes = ["Each row changes one setting. The default was fixed before these runs."]
-    return Table(
-        "Accuracy of the readings of PF that the paper leaves open", ["Reading", *sets], rows, notes
-    )
+@section
+def variants(results: Results) -> Parts:
+    """Accuracy of the readings of PF that the paper leaves open
+
+    Each row changes one setting. The default was fixed before these runs.
+    """
+    sets = results.sweep("+exp=pf_variants").split("data")
+    for name, setting in VARIANTS.items():
+        yield {"Reading": name} | {data: part.where(setting).value() for data, part in sets.items()}
 
 
-def figure7(results: Results) -> Picture:
-    sweep = sweep_of(results, "pf_tuning")
-
-    def draw() -> Figure:
-        figure, panels = plots.panels(len(SETTINGS), width=3.8)
-        for axes, (setting, label) in zip(panels, SETTINGS.items(), strict=True):
-            curves = {data: part.curve(setting) for data, part in sweep.split("data").items()}
-            plots.draw_curves(axes, curves, label, "accuracy (%)")
-        return figure
-
-    notes = [
+@section
+def figure7(results: Results) -> Parts:
+    """Figure 7: iterations, neighbours and topics"""
+    sweep = results.sweep("+exp=pf_tuning")
+    figure, panels = plots.panels(len(SETTINGS), width=3.8)
+    for axes, (setting, label) in zip(panels, SETTINGS.items(), strict=True):
+        curves = {data: part.curve(setting) for data, part in sweep.split("data").items()}
+        plots.draw_curves(axes, curves, label, "accuracy (%)")
+    yield figure
+    yield (
         "Scored on four folds within the training part, so no test trace is seen. The paper, on "
         "its SSH55, finds no gain past 50 iterations, and the best at k = 1 and 150 topics; "
         f"those are the defaults. Bands are 95 % intervals. {seeds_note(sweep)}"
-    ]
-    return Picture("Figure 7: iterations, neighbours and topics", draw, notes)
+    )
 
 
-def figure8(results: Results) -> Picture:
-    sweep = sweep_of(results, "pf_visits")
-
-    def draw() -> Figure:
-        curves = curves_by_model(sweep, lambda part: part.curve("task.visits"))
-        return plots.curves_figure(curves, "training visits to each site", "accuracy (%)")
-
-    return Picture("Figure 8: accuracy against training visits", draw)
+@section
+def figure8(results: Results) -> Parts:
+    """Figure 8: accuracy against training visits"""
+    curves = curves_by_model(results.sweep("+exp=pf_visits"), "task.visits")
+    yield plots.curves_figure(curves, "training visits to each site", "accuracy (%)")
 
 
-def visits(results: Results) -> Table:
-    frame = accuracies(sweep_of(results, "pf_visits"), "task.visits").rename_axis("Visits")
-    notes = [
-        "Each site's first visits are used, and the test part stays the same. The paper has PF "
-        "at 91.46 with four visits, and DF at 39.9 with a fifth of the visits and 73.95 with two "
-        "fifths."
-    ]
-    return Table.from_frame("Accuracy against training visits", frame, notes)
+@section
+def visits(results: Results) -> Parts:
+    """Accuracy against training visits
+
+    Each site's first visits are used, and the test part stays the same. The paper has PF at 91.46
+    with four visits, and DF at 39.9 with a fifth of the visits and 73.95 with two fifths.
+    """
+    yield accuracies(results.sweep("+exp=pf_visits"), "task.visits").rename_axis("Visits")
 
 
 SECTIONS = [table3, published, features, variants, figure7, figure8, visits]

@@ -5,66 +5,64 @@ probability p. Figures are accuracy in per cent. The paper does not say whether 
 of the defense, so both are shown: one retrained on defended traffic, and one unaware of it.
 """
 
-from matplotlib.figure import Figure
-
-from experiments.reporting.sections import Picture, Table
+from experiments.reporting.pages import Parts, section
+from experiments.reporting.sections import Plot
 from experiments.results import Results
-from experiments.tables._pf import accuracies, blanks_note, curves_by_model, sweep_of
+from experiments.tables._pf import accuracies, blanks_note, curves_by_model
 from forensic_core import plots
 
 ATTACKERS = {True: "retrained", False: "unaware"}
 AXES = {"data": "Data", "defense": "Defense", "defense.probability": "p"}
-PAPER = (
-    "On its AleSS287 the paper has, with dummies at p = 0.5, PF 55.66, DF 34.15 and PHMM 0.53; "
-    "with dummies at p = 1, PF 23.17, DF 1.92 and PHMM 0.35; and with padding at p = 0.9, PF 32.93 "
-    "and PHMM 0.17."
-)
 
 
-def _table4(results: Results, retrain: bool) -> Table:
-    sweep = sweep_of(results, "pf_defended", f"task.retrain={retrain}")
+def _table4(results: Results, retrain: bool) -> Parts:
+    sweep = results.sweep("+exp=pf_defended", f"task.retrain={retrain}")
     frame = accuracies(sweep, *AXES)
-    notes = [PAPER, *blanks_note(frame)]
+    yield (
+        "On its AleSS287 the paper has, with dummies at p = 0.5, PF 55.66, DF 34.15 and PHMM 0.53; "
+        "with dummies at p = 1, PF 23.17, DF 1.92 and PHMM 0.35; and with padding at p = 0.9, PF "
+        "32.93 and PHMM 0.17."
+    )
+    yield from blanks_note(frame)
     cost = sweep.where({"model": "pf"}).entries(list(AXES), "bandwidth_overhead", digits=0)
     frame.insert(0, "Extra bytes", cost)
+    yield frame.rename_axis(index=AXES)
     if results.profile != "quick":
-        notes.append(
+        yield (
             "These sets are cut short and lack most full-size packets, so their overheads are "
             "higher than whole page loads would give. PHMM runs as in its released code, with no "
             "limit on repeated sizes."
         )
-    title = f"Table 4: accuracy of the {ATTACKERS[retrain]} attacker"
-    return Table.from_frame(title, frame.rename_axis(index=AXES), notes)
 
 
-def retrained(results: Results) -> Table:
+@section
+def retrained(results: Results) -> Parts:
+    """Table 4: accuracy of the retrained attacker"""
     return _table4(results, retrain=True)
 
 
-def unaware(results: Results) -> Table:
+@section
+def unaware(results: Results) -> Parts:
+    """Table 4: accuracy of the unaware attacker"""
     return _table4(results, retrain=False)
 
 
-def curves(results: Results) -> Picture:
+def curves(results: Results) -> Plot:
     data = results.config()["profile"]["traffic"]["data"]
-    sweep = sweep_of(results, "pf_defended", f"data={data}")
-    panels = {
-        f"{defense}, {attacker}": part.where({"task.retrain": retrain})
-        for defense, part in sweep.split("defense").items()
+    sweep = results.sweep("+exp=pf_defended", f"data={data}")
+    parts = {
+        f"{defense}, {attacker}": runs.where({"task.retrain": retrain})
+        for defense, runs in sweep.split("defense").items()
         for retrain, attacker in ATTACKERS.items()
     }
-
-    def draw() -> Figure:
-        figure, all_axes = plots.panels(len(panels), width=3.2)
-        for axes, (title, part) in zip(all_axes, panels.items(), strict=True):
-            lines = curves_by_model(part, lambda runs: runs.curve("defense.probability"))
-            plots.draw_curves(axes, lines, "p", "accuracy (%)", title, legend=False)
-            axes.set_ylim(0, 101)
-        # Six curves leave no room for a legend inside.
-        figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside right center")
-        return figure
-
-    return Picture(f"Accuracy on {data} as each defense grows", draw)
+    figure, panels = plots.panels(len(parts), width=3.2)
+    for axes, (title, runs) in zip(panels, parts.items(), strict=True):
+        lines = curves_by_model(runs, "defense.probability")
+        plots.draw_curves(axes, lines, "p", "accuracy (%)", title, legend=False)
+        axes.set_ylim(0, 101)
+    # Six curves leave no room for a legend inside.
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
+    return Plot(f"Accuracy on {data} as each defense grows", figure)
 
 
 SECTIONS = [curves, retrained, unaware]

@@ -4,10 +4,8 @@ The field's usual attacks against its usual defenses. Every attacker is retraine
 traffic. Figures are percentages, with 95 % intervals, from one run with seed 0.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
-
-from experiments.reporting.sections import Entry, Table, number, value
+from experiments.reporting.pages import Parts, needs_public_data, section
+from experiments.reporting.sections import Entry, number, value, values, whole
 from experiments.results import Results
 
 ATTACKS = ("ngram", "cumul", "tiktok", "rf")
@@ -21,86 +19,79 @@ WANG14_LIMITS = {
     "rf": ["slots=900", "epochs=10", "batch_size=32"],
     "varcnn": ["length=2500", "width=16", "epochs=8", "batch_size=32"],
 }
-_NETWORKS_NOTE = "The two networks are slow to train, and meet wtfpad in the paper profile only."
+OVERHEADS = {"Extra bytes": "bandwidth_overhead", "Extra time": "time_overhead"}
 
 
-def _left_out(results: Results, defense: str, attack: str) -> bool:
-    return results.profile == "full" and defense == "wtfpad" and attack in ("tiktok", "rf")
-
-
-def _grid(results: Results, data: str, attacks: Sequence[str] = ATTACKS) -> Table:
-    rows: list[list[Entry | str]] = []
+def _grid(results: Results, data: str, attacks: tuple[str, ...] = ATTACKS) -> Parts:
+    """A row for each defense, with its overheads and a column for each attack."""
     for defense in DEFENSES:
-        overrides = "+exp=standard_defenses", f"data={data}", f"defense={defense}"
-        run = [each for each in attacks if not _left_out(results, defense, each)]
-        records = [results.cell(*overrides, f"model={attack}") for attack in run]
-        costs = [value(records[0], f"{kind}_overhead", digits=0) for kind in ("bandwidth", "time")]
-        start: Sequence[Entry | str] = (
-            ["none", number(0), number(0)] if defense == "null" else [defense, *costs]
-        )
-        blanks = [""] * (len(attacks) - len(run))
-        rows.append([*start, *(value(record, "accuracy") for record in records), *blanks])
-    tested, sites = (value(records[0], name, percent=False, digits=0) for name in ("n", "classes"))
-    return Table(
-        f"Accuracy on {data}",
-        ["Defense", "Extra bytes", "Extra time", *attacks],
-        rows,
-        [
-            f"There are {tested} test traces of {sites} sites. Extra bytes include padding every "
-            "packet to the defense's one size.",
-            *([_NETWORKS_NOTE] if _left_out(results, "wtfpad", attacks[-1]) else []),
-        ],
+        task = "+exp=standard_defenses", f"data={data}", f"defense={defense}"
+        chosen = attacks[:2] if (results.profile, defense) == ("full", "wtfpad") else attacks
+        runs = {attack: results.cell(*task, f"model={attack}") for attack in chosen}
+        row: dict[str, Entry | str] = {"Defense": "none", **dict.fromkeys(OVERHEADS, number(0))}
+        if defense != "null":
+            row = {"Defense": defense, **values(runs["ngram"], OVERHEADS, digits=0)}
+        yield row | {attack: value(run, "accuracy") for attack, run in runs.items()}
+    yield (
+        f"There are {whole(runs['ngram'], 'n')} test traces of {whole(runs['ngram'], 'classes')} "
+        "sites. Extra bytes include padding every packet to the defense's one size."
+    )
+    if results.profile == "full":
+        yield "The two networks are slow to train, and meet wtfpad in the paper profile only."
+
+
+@section
+def lab(results: Results) -> Parts:
+    """Accuracy on lab_shadowsocks"""
+    if results.profile == "quick":
+        yield from _grid(results, "lab_shadowsocks", ATTACKS[:2])
+
+
+@needs_public_data
+@section
+def alexa23(results: Results) -> Parts:
+    """Accuracy on alexa23"""
+    blind = results.cell("+exp=ngram_closed", "data=alexa23", "model=cumul_directions")
+    yield from _grid(results, "alexa23")
+    yield "alexa23 holds the first 300 packets of each load, and its overheads are for those."
+    yield (
+        "Some defenses seem to help cumul, because the sizes that they hide only distract it. "
+        f"With no defense, it scores {value(blind, 'accuracy')} from directions alone."
     )
 
 
-def lab(results: Results) -> Table | None:
-    return _grid(results, "lab_shadowsocks", ATTACKS[:2]) if results.profile == "quick" else None
+@needs_public_data
+@section
+def ssh79(results: Results) -> Parts:
+    """Accuracy on ssh79"""
+    return _grid(results, "ssh79")
 
 
-def alexa23(results: Results) -> Table | None:
-    if results.profile == "quick":
-        return None
-    blind = results.cell("+exp=ngram_closed", "data=alexa23", "model=cumul_directions")
-    notes = [
-        "alexa23 holds the first 300 packets of each load, and its overheads are for those.",
-        "Some defenses seem to help cumul, because the sizes that they hide only distract it. "
-        f"With no defense, it scores {value(blind, 'accuracy')} from directions alone.",
-    ]
-    table = _grid(results, "alexa23")
-    return replace(table, notes=[*table.notes, *notes])
+@needs_public_data
+@section
+def https25(results: Results) -> Parts:
+    """Accuracy on https25"""
+    return _grid(results, "https25")
 
 
-def ssh79(results: Results) -> Table | None:
-    return None if results.profile == "quick" else _grid(results, "ssh79")
+@needs_public_data
+@section
+def wang14(results: Results) -> Parts:
+    """Undefended Tor: wang14
 
+    The full profile halves each network's input and gives it a third of the published 30 epochs, in
+    smaller batches so that it makes as many updates. varcnn also has a quarter of its channels, and
+    8 epochs. Read those rows as lower bounds. The paper profile, meant for a GPU, sets no limits.
 
-def https25(results: Results) -> Table | None:
-    return None if results.profile == "quick" else _grid(results, "https25")
-
-
-def wang14(results: Results) -> Table | None:
-    if results.profile == "quick":
-        return None
-    rows: list[list[Entry | str]] = []
+    Var-CNN's authors report 93.2 on this set for its first, full-size version, with 60 training
+    visits to each site where we use 81.
+    """
     for attack in WANG14_LIMITS:
         limits = WANG14_LIMITS[attack] if results.profile == "full" else []
         overrides = [f"model={attack}", *(f"model.{limit}" for limit in limits)]
-        record = results.cell("+exp=ngram_closed", "data=wang14", *overrides)
-        seconds = value(record, "fit_seconds", percent=False, digits=0)
-        rows.append([attack, ", ".join(limits), value(record, "accuracy"), seconds])
-    return Table(
-        "Undefended Tor: wang14",
-        ["Attack", "Limits", "Accuracy", "CPU seconds to train"],
-        rows,
-        [
-            "The full profile halves each network's input and gives it a third of the published "
-            "30 epochs, in smaller batches so that it makes as many updates. varcnn also has a "
-            "quarter of its channels, and 8 epochs. Read those rows as lower bounds. The paper "
-            "profile, meant for a GPU, sets no limits.",
-            "Var-CNN's authors report 93.2 on this set for its first, full-size version, with 60 "
-            "training visits to each site where we use 81.",
-        ],
-    )
+        run = results.cell("+exp=ngram_closed", "data=wang14", *overrides)
+        row = {"Attack": attack, "Limits": ", ".join(limits), "Accuracy": value(run, "accuracy")}
+        yield row | {"CPU seconds to train": whole(run, "fit_seconds")}
 
 
 SECTIONS = [lab, alexa23, ssh79, https25, wang14]

@@ -1,5 +1,6 @@
-"""The base of the traffic tasks, which loads their splits and runs one trial."""
+"""The base classes of the traffic tasks, which load their splits and train on them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -18,6 +19,7 @@ from traffic_fingerprinting.attacks import ATTACKS
 from traffic_fingerprinting.datasets import TraceSplit
 from traffic_fingerprinting.datasets.splitting import early_stage
 from traffic_fingerprinting.defenses import DEFENSES
+from traffic_fingerprinting.identification import Identifier
 from traffic_fingerprinting.traces import TraceSet
 from traffic_fingerprinting.trial import TrialResult, defended_for_training, run_trial
 
@@ -100,6 +102,37 @@ class TrafficTask(Task):
             cell.model, TraceSplit(self._training_traces(cell, split), test), **options
         )
         return replace(trial, **{name: getattr(defended, name) for name in _overheads(cell)})
+
+
+@dataclass(kw_only=True)
+class IdentifyingTask(TrafficTask):
+    """Trains as the `train` command does, once for each draw of monitored sites."""
+
+    defenses: ClassVar[Registry[Any] | None] = None
+
+    #: Monitor this many random sites, with no unmonitored folder. None: the set's open world.
+    sites: int | None = None
+    #: How often those sites are drawn. The draws' verdicts are pooled.
+    draws: int = 1
+
+    def _models(self, cell: Cell) -> Iterator[tuple[Identifier, TraceSet]]:
+        """Yield each draw's model, and the test visits to all sites."""
+        (split,) = self._splits(cell, "open" if self.sites is None else "closed")
+        train = self._with_visits(cell, split).train
+        if self.sites is None:
+            yield Identifier(attack=cell.model).fit_visits(train), split.test
+            return
+        for sites in self._draws(np.unique(train.labels), cell.seed):
+            monitored = train.take(np.isin(train.labels, sites))
+            yield Identifier(attack=cell.model).fit_visits(monitored), split.test
+
+    def _draws(self, sites: np.ndarray, seed: int) -> Iterator[np.ndarray]:
+        """Yield the sites to monitor in each draw."""
+        if not (self.sites and 3 <= self.sites < len(sites) and self.draws >= 1):
+            raise UserError(f"task.sites must be 3 to {len(sites) - 1}, and task.draws 1 or more.")
+        rng = np.random.default_rng(seed)
+        for _ in progress.track(range(self.draws), "Draws"):
+            yield rng.choice(sites, self.sites, replace=False)
 
 
 def costs(cell: Cell, splits: list[TraceSplit], trials: list[TrialResult]) -> Metrics:

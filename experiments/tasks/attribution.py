@@ -83,8 +83,10 @@ class Attribution(TrainingTask):
         for name, images, origins in chain(
             controls.other_sources(others, self.test_size), controls.harmless_noise(test)
         ):
-            said = scoring.with_class_table(detector.predict_record(images))
-            metrics |= evaluation.rate(f"{name}_flagged", scoring.flagged(said, protocol), origins)
+            answers = scoring.with_class_table(detector.predict_record(images))
+            metrics |= evaluation.rate(
+                f"{name}_flagged", scoring.flagged(answers, protocol), origins
+            )
 
         details = _confusions(predictions, test) | _feature_map(detector, test, cell.seed)
         details["attacks"] = self._each_attack(predictions, test)

@@ -14,6 +14,8 @@ PHOTO = "rocket.jpg"
 
 @dataclass(kw_only=True)
 class AttributionExample(Task):
+    """The paper's Figure 3, for PGD with this step size (in grey levels) and number of steps."""
+
     protocol: str = "released"
     victim: str = "resnet50"
     step_size: float = 3
@@ -32,6 +34,7 @@ class AttributionExample(Task):
         return figures.front_ends_figure(dict(zip(pair.labels, pair, strict=True)))
 
     def _pair(self) -> corpus.Corpus:
+        """The clean photo and the attacked one."""
         row = {"family": "pgd", "step_size": self.step_size, "steps": self.steps}
         attacks = protocols.grid(self.protocol, [row])
         return corpus.generate(corpus.every_attack([photos.View(_photo())], [self.victim], attacks))

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import ClassVar
 
 from experiments.cell import Cell, Outcome
-from experiments.tasks._identifying import IdentifyingTask
+from experiments.tasks._traffic import IdentifyingTask
 from traffic_fingerprinting.identification.calibration import DEFAULT_FPR
 from traffic_fingerprinting.identification.evaluation import judge_all, score
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from experiments.cell import Cell, Data, Outcome
-from experiments.tasks._identifying import IdentifyingTask
+from experiments.tasks._traffic import IdentifyingTask
 from forensic_core import cache
 from forensic_core.errors import NotApplicable
 from forensic_core.evaluation import Metrics, prefixed, rate

@@ -66,6 +66,13 @@ def in_threads(
     return list(progress.track(threads(map(delayed(function), items)), description, len(items)))
 
 
+def stop_workers() -> None:
+    """End this machine's worker processes, to free their memory. `fan_out` starts new ones."""
+    from joblib.externals.loky import get_reusable_executor
+
+    get_reusable_executor(reuse=True).shutdown()
+
+
 def _exit_with_parent(parent: int) -> None:
     """End this worker when its parent ends. joblib cannot, if the parent is killed outright."""
 

@@ -1,5 +1,6 @@
 """MLflow: on SQLite in a local folder, or on the server that `MLFLOW_TRACKING_URI` names."""
 
+import functools
 import itertools
 import json
 import logging
@@ -10,7 +11,6 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -23,7 +23,7 @@ from forensic_core.files import atomic
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities import Run as StoredRun
+    from mlflow.entities import Run
 
 EXPERIMENT = "telltrace"
 #: MLflow reads these as it is imported.
@@ -39,17 +39,15 @@ class ActiveRun:
     client: "MlflowClient"
     id: str
 
-    def log_params(self, params: Mapping[str, object]) -> None:
-        """Log parameters. MLflow takes each name only once."""
-        from mlflow.entities import Param
-
-        self.client.log_batch(self.id, params=[Param(name, str(x)) for name, x in params.items()])
-
-    def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
-        from mlflow.entities import Metric
+    def log(
+        self, metrics: Mapping[str, float] = {}, params: Mapping[str, object] = {}, step: int = 0
+    ) -> None:
+        """Log metrics at a step of training, and parameters. MLflow takes each parameter once."""
+        from mlflow.entities import Metric, Param
 
         now = int(time.time() * 1000)
-        self.client.log_batch(self.id, [Metric(*item, now, step) for item in metrics.items()])
+        figures = [Metric(name, value, now, step) for name, value in metrics.items()]
+        self.client.log_batch(self.id, figures, [Param(key, str(x)) for key, x in params.items()])
 
     def log_data(self, name: str, source: str) -> None:
         """Name the data set that the run read from `source`, a path or a set's name."""
@@ -59,31 +57,33 @@ class ActiveRun:
         data = Dataset(name, cache.key(source)[:8], "local", json.dumps({"uri": source}))
         self.client.log_inputs(self.id, [DatasetInput(data)])
 
-    def log_folder(self, folder: Path) -> None:
-        self.client.log_artifacts(self.id, str(folder))
-
     def tag(self, name: str, value: str) -> None:
         self.client.set_tag(self.id, name, value[:2000])
 
 
 @dataclass(frozen=True)
-class FinishedRun:
-    """The address of a finished run's files, and the metrics that it logged."""
-
-    artifacts: str
-    metrics: Mapping[str, float]
-
-
 class Tracker:
-    """A connection to the runs in a local `folder`, or on a `server` if one is given."""
+    """A store of runs. It connects when first used, so it can be sent to a worker process.
 
-    def __init__(self, folder: Path, server: str | None = None) -> None:
-        self.store = RunStore(folder.absolute())
-        self.server = server
+    Attributes:
+        folder: The absolute path of a folder for a SQLite database and the runs' files.
+        server: The address of a server to use instead.
+    """
+
+    folder: Path
+    server: str | None = None
+
+    @property
+    def database(self) -> Path:
+        return self.folder / "mlflow.db"
+
+    @property
+    def artifacts(self) -> Path:
+        return self.folder / "artifacts"
 
     @property
     def uri(self) -> str:
-        return self.server or self.store.uri
+        return self.server or _uri(self.database)
 
     @property
     def is_served(self) -> bool:
@@ -92,15 +92,15 @@ class Tracker:
 
     def connect(self) -> str:
         """Create the store, or fail now if it cannot be reached. Returns the experiment's id."""
-        return self._connection[1]
+        return _connect(self)[1]
 
     @contextmanager
     def run(self, name: str, tags: Mapping[str, str]) -> Iterator[ActiveRun]:
-        """A run that ends as finished, failed or killed, as its block does.
+        """Yield a new run, which ends as finished, failed or killed, as the block does.
 
         If another run has its name, it is numbered: "name #2".
         """
-        client, experiment = self._connection
+        client, experiment = _connect(self)
         with self._as_user_errors():
             with self._lock():
                 stored = client.create_run(experiment, None, dict(tags), self._unused_name(name))
@@ -115,74 +115,9 @@ class Tracker:
                 raise
             client.set_terminated(run.id, "FINISHED")
 
-    def finished(self, tag: str) -> dict[str, FinishedRun]:
-        """For each value of a tag, the latest finished run that has it."""
-        found: dict[str, FinishedRun] = {}
-        for run in self._search("status = 'FINISHED'"):
-            if tag in run.data.tags:
-                found.setdefault(
-                    run.data.tags[tag], FinishedRun(run.info.artifact_uri, run.data.metrics)
-                )
-        return found
-
-    def tag_values(self, tag: str) -> list[str]:
-        """The distinct values of a tag among all runs, latest first."""
-        return list(dict.fromkeys(run.data.tags.get(tag, "") for run in self._search("")))
-
-    def save_view(self, name: str, state: Mapping[str, Any]) -> None:
-        """Save a view of the list of runs, which the UI opens with `viewStateShareKey=name`."""
-        client, experiment = self._connection
-        with self._as_user_errors():
-            client.set_experiment_tag(
-                experiment, f"mlflow.sharedViewState.{name}", json.dumps(state)
-            )
-
-    def read_json(self, run: FinishedRun, name: str) -> Any:
-        """One of a run's files, or None if it has been deleted or cut short."""
-        from mlflow.artifacts import download_artifacts
-        from mlflow.exceptions import MlflowException
-
-        with TemporaryDirectory() as folder, suppress(MlflowException, OSError, ValueError):
-            path = download_artifacts(
-                f"{run.artifacts}/{name}", dst_path=folder, tracking_uri=self.uri
-            )
-            return json.loads(Path(path).read_text(encoding="utf-8"))
-        return None
-
-    @cached_property
-    def _connection(self) -> tuple["MlflowClient", str]:
-        os.environ.update(_RETRIES | os.environ | _QUIET)
-        from mlflow import MlflowClient
-
-        for logger in ("mlflow", "alembic"):
-            logging.getLogger(logger).setLevel(logging.WARNING)
-        logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)  # it also raises
-        self.store.folder.mkdir(parents=True, exist_ok=True)
-        with self._lock(), self._as_user_errors():
-            if not self.server:
-                self.store.prepare(EXPERIMENT)
-            client = MlflowClient(self.uri)
-            return client, self._experiment(client)
-
-    def _experiment(self, client: "MlflowClient") -> str:
-        if experiment := client.get_experiment_by_name(EXPERIMENT):
-            if experiment.lifecycle_stage == "deleted":
-                client.restore_experiment(experiment.experiment_id)
-            return experiment.experiment_id
-        artifacts = None if self.is_served else self.store.artifacts.as_uri()
-        # The kind keeps earlier releases of the UI from offering their pages for language models.
-        tags = {"mlflow.experimentKind": "custom_model_development"}
-        return client.create_experiment(EXPERIMENT, artifacts, tags)
-
-    def _unused_name(self, name: str) -> str:
-        pattern = "".join("_" if letter in "'\"\\" else letter for letter in name)
-        taken = {run.info.run_name for run in self._search(f"run_name LIKE '{pattern}%'")}
-        names = itertools.chain([name], (f"{name} #{number}" for number in itertools.count(2)))
-        return next(each for each in names if each not in taken)
-
-    def _search(self, condition: str) -> Iterator["StoredRun"]:
-        """The runs that meet a condition in MLflow's search syntax, latest first."""
-        client, experiment = self._connection
+    def search(self, condition: str = "") -> Iterator["Run"]:
+        """Yield the runs that meet a condition in MLflow's search syntax, latest first."""
+        client, experiment = _connect(self)
         token = None
         while True:
             with self._as_user_errors():
@@ -191,8 +126,32 @@ class Tracker:
             if not (token := page.token):
                 return
 
+    def save_view(self, name: str, state: Mapping[str, Any]) -> None:
+        """Save a view of the list of runs, which the UI opens with `viewStateShareKey=name`."""
+        client, experiment = _connect(self)
+        with self._as_user_errors():
+            tag = f"mlflow.sharedViewState.{name}"
+            client.set_experiment_tag(experiment, tag, json.dumps(state))
+
+    def read_json(self, run: "Run", name: str) -> Any:
+        """Return one of a run's JSON files, or None if it has been deleted or cut short."""
+        from mlflow.artifacts import download_artifacts
+        from mlflow.exceptions import MlflowException
+
+        with TemporaryDirectory() as folder, suppress(MlflowException, OSError, ValueError):
+            address = f"{run.info.artifact_uri}/{name}"
+            path = download_artifacts(address, dst_path=folder, tracking_uri=self.uri)
+            return json.loads(Path(path).read_text(encoding="utf-8"))
+        return None
+
+    def _unused_name(self, name: str) -> str:
+        pattern = "".join("_" if letter in "'\"\\" else letter for letter in name)
+        taken = {run.info.run_name for run in self.search(f"run_name LIKE '{pattern}%'")}
+        names = itertools.chain([name], (f"{name} #{number}" for number in itertools.count(2)))
+        return next(each for each in names if each not in taken)
+
     def _lock(self) -> FileLock:
-        return FileLock(self.store.folder / "mlflow.lock")
+        return FileLock(self.folder / "mlflow.lock")
 
     @contextmanager
     def _as_user_errors(self) -> Iterator[None]:
@@ -206,81 +165,72 @@ class Tracker:
             advice = (
                 "Check MLFLOW_TRACKING_URI; without it, runs go to a local database."
                 if self.server
-                else f"Check that {self.store.folder} can be written and that its disk has room, "
+                else f"Check that {self.folder} can be written and that its disk has room, "
                 "or set TELLTRACE_RUNS to another folder."
             )
             raise UserError(f"MLflow's store cannot be used: {cause}. {advice}") from error
 
 
-@dataclass(frozen=True)
-class RunStore:
-    """A folder of runs: a SQLite database, and each run's files under `artifacts`."""
+@functools.cache
+def _connect(tracker: Tracker) -> tuple["MlflowClient", str]:
+    """This process's client for the store, and the experiment's id. Both are created if need be."""
+    os.environ.update(_RETRIES | os.environ | _QUIET)
+    from mlflow import MlflowClient
 
-    folder: Path
+    for logger in ("mlflow", "alembic"):
+        logging.getLogger(logger).setLevel(logging.WARNING)
+    logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)  # it also raises
+    tracker.folder.mkdir(parents=True, exist_ok=True)
+    with tracker._lock(), tracker._as_user_errors():
+        if not tracker.server:
+            if not _is_complete(tracker.database):
+                _create(tracker.database, tracker.artifacts)
+            _update_paths(tracker.database, tracker.artifacts)
+        client = MlflowClient(tracker.uri)
+        if experiment := client.get_experiment_by_name(EXPERIMENT):
+            if experiment.lifecycle_stage == "deleted":
+                client.restore_experiment(experiment.experiment_id)
+            return client, experiment.experiment_id
+        artifacts = None if tracker.is_served else tracker.artifacts.as_uri()
+        # The kind keeps earlier releases of the UI from offering their pages for language models.
+        tags = {"mlflow.experimentKind": "custom_model_development"}
+        return client, client.create_experiment(EXPERIMENT, artifacts, tags)
 
-    @property
-    def database(self) -> Path:
-        return self.folder / "mlflow.db"
 
-    @property
-    def artifacts(self) -> Path:
-        return self.folder / "artifacts"
+def _create(database: Path, artifacts: Path) -> None:
+    """Create the database. MLflow's migrations cannot be resumed, so they run on a draft."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    @property
-    def uri(self) -> str:
-        return _uri(self.database)
+    for killed in database.parent.glob(f".partial-*/{database.name}"):
+        shutil.rmtree(killed.parent)
+    with atomic(database) as draft:
+        if misplaced := _misplaced_database(database, artifacts):
+            shutil.copyfile(misplaced, draft)
+        else:
+            SqlAlchemyStore(_uri(draft), artifacts.as_uri()).engine.dispose()
 
-    def prepare(self, experiment: str) -> None:
-        """Create the database, or update its paths after a move. The caller holds the lock."""
-        if not _is_complete(self.database):
-            self._create()
-        self._point_here(experiment)
 
-    def _create(self) -> None:
-        """MLflow's migrations cannot be resumed, so they run on a draft."""
-        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+def _misplaced_database(database: Path, artifacts: Path) -> Path | None:
+    """Where release 0.1.0 made this database, if it misread a `?` or `%` in the path."""
+    from sqlalchemy import make_url
 
-        for killed in self.folder.glob(f".partial-*/{self.database.name}"):
-            shutil.rmtree(killed.parent)
-        with atomic(self.database) as draft:
-            if strayed := self._strayed():
-                shutil.copyfile(strayed, draft)
-            else:
-                SqlAlchemyStore(_uri(draft), self.artifacts.as_uri()).engine.dispose()
+    path = Path(make_url(f"sqlite:///{database}").database or "")
+    query = "SELECT 1 FROM experiments WHERE artifact_location = ?"
+    with suppress(sqlite3.DatabaseError):  # some other file of that name
+        if path != database and _is_complete(path):
+            with closing(sqlite3.connect(path)) as stored:
+                return path if stored.execute(query, [artifacts.as_uri()]).fetchone() else None
+    return None
 
-    def _strayed(self) -> Path | None:
-        """Release 0.1.0 left `?` and `%` unquoted, and so made this folder's database elsewhere."""
-        from sqlalchemy import make_url
 
-        path = Path(make_url(f"sqlite:///{self.database}").database or "")
-        try:
-            if path == self.database or not _is_complete(path):
-                return None
-        except sqlite3.DatabaseError:  # some other file of that name
-            return None
-        with closing(sqlite3.connect(path)) as database:
-            query = "SELECT 1 FROM experiments WHERE artifact_location = ?"
-            return path if database.execute(query, [self.artifacts.as_uri()]).fetchone() else None
-
-    def _point_here(self, experiment: str) -> None:
-        """MLflow keeps absolute paths, and has no call that changes them after a move."""
-        here = self.artifacts.as_uri()
-        with closing(sqlite3.connect(self.database, timeout=60)) as database, database:
-            query = (
-                "SELECT experiment_id FROM experiments WHERE name = ? AND artifact_location != ?"
-            )
-            for (moved,) in database.execute(query, [experiment, here]).fetchall():
-                database.execute(
-                    "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?",
-                    [here, moved],
-                )
-                database.executemany(
-                    "UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?",
-                    [
-                        (f"{here}/{run.name}/artifacts", run.name)
-                        for run in self.artifacts.glob("*")
-                    ],
-                )
+def _update_paths(database: Path, artifacts: Path) -> None:
+    """Follow a move of the folder. MLflow keeps absolute paths, and has no call to change them."""
+    here = artifacts.as_uri()
+    move = "UPDATE experiments SET artifact_location = ? WHERE name = ? AND artifact_location != ?"
+    with closing(sqlite3.connect(database, timeout=60)) as stored, stored:
+        if stored.execute(move, [here, EXPERIMENT, here]).rowcount:
+            runs = [(f"{here}/{run.name}/artifacts", run.name) for run in artifacts.glob("*")]
+            stored.executemany("UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?", runs)
 
 
 def _uri(database: Path) -> str:
@@ -290,7 +240,7 @@ def _uri(database: Path) -> str:
 
 
 def _is_complete(path: Path) -> bool:
-    """MLflow adds the first experiment after its last migration; before that, nothing is stored."""
+    """Whether a database has an experiment, which MLflow adds after its last migration."""
     if not path.is_file():
         return False
     with closing(sqlite3.connect(path, timeout=60)) as database:

@@ -5,7 +5,8 @@ import subprocess
 import pytest
 from toy_images import write_photos
 
-from experiments import config
+from experiments import config, reproduce
+from experiments.reporting.pages import Page
 from experiments.schema import build_cell
 from forensic_core.evaluation import intervals
 
@@ -22,6 +23,19 @@ def image_cell(tmp_path, monkeypatch):
         return build_cell(config.compose([*overrides, f"data.path='{tmp_path / 'photos'}'"]))
 
     return build
+
+
+@pytest.fixture
+def demo_page(monkeypatch):
+    """Makes a page of these sections the only one that `reproduce` knows."""
+
+    def install(*builders):
+        page = Page("demo", "Demo", [], {f"demo.{build.__name__}": build for build in builders})
+        monkeypatch.setattr(reproduce, "page_names", lambda: ["demo"])
+        monkeypatch.setattr(reproduce, "load_page", lambda name: page)
+        return page
+
+    return install
 
 
 @pytest.fixture

@@ -5,13 +5,18 @@ from dataclasses import replace
 
 import pytest
 
-from experiments import mlflow_view, paths, reproduce, ui
+from experiments import paths, reproduce, runner
 from experiments.records import RunRecord, read_records
-from experiments.reporting.formats import provenance
 from experiments.reporting.latex import latex
-from experiments.reporting.pages import Page, load_page, page_names
+from experiments.reporting.pages import (
+    load_page,
+    needs_public_data,
+    page_names,
+    records_of,
+    section,
+    write_html,
+)
 from experiments.reporting.sections import Table, detail, value
-from experiments.reporting.writing import write_html
 from experiments.results import Results
 from forensic_core import fanout
 from forensic_core.catalogue import CATALOGUE
@@ -31,10 +36,8 @@ def absent(results):
 
 
 @pytest.fixture
-def tables(monkeypatch):
-    page = Page("demo", "Demo", [], {"demo.cheap": cheap, "demo.absent": absent})
-    monkeypatch.setattr(reproduce, "page_names", lambda: ["demo"])
-    monkeypatch.setattr(reproduce, "load_page", lambda name: page)
+def tables(demo_page, monkeypatch):
+    demo_page(cheap, absent)
     monkeypatch.delenv("TELLTRACE_DATA", raising=False)
     return paths.runs_dir() / "tables" / "quick"
 
@@ -64,12 +67,11 @@ def test_finished_runs_are_reused_and_each_figure_leads_to_its_run(tables, brows
     assert "demonstration" in page.locator("p").first.inner_text()
 
 
-def test_a_result_that_was_not_run_here_links_to_its_record(tables, browser, tmp_path):
-    results = Results("quick")
-    missing = results.cell("+exp=pf_closed", "data=alexa74")
+def test_a_result_that_was_not_run_here_links_to_its_record(tables, demo_page, browser, tmp_path):
+    missing = Results("quick").cell("+exp=pf_closed", "data=alexa74")
     record = replace(missing, status="finished", metrics={"accuracy": 0.5}, run_id="elsewhere")
-    results, demo = Results("quick", [record]), Page("demo", "Demo", [], {"demo.absent": absent})
-    write_html([(demo, demo.fill(results))], results, ui.links(), tmp_path / "page.html")
+    results = Results("quick", [record])
+    write_html([demo_page(absent).filled(results)], results, tmp_path / "page.html")
     page = browser.new_page()
     page.goto((tmp_path / "page.html").as_uri())
     page.get_by_role("link", name="50.0").click()
@@ -77,20 +79,16 @@ def test_a_result_that_was_not_run_here_links_to_its_record(tables, browser, tmp
     assert "elsewhere" in row and '"accuracy": 0.5' in row
 
 
-def test_a_figure_that_mlflow_does_not_list_links_to_the_file_that_holds_it(tmp_path):
+def test_a_figure_that_mlflow_does_not_list_links_to_the_file_that_holds_it(demo_page, tmp_path):
     def figures(results):
         run = replace(results.cell("+exp=pf_closed"), status="finished", run_id="r")
         run = replace(run, metrics={"accuracy": 0.1, "rare": 0.2})
-        cells = [
-            value(run, "accuracy"),
-            value(run, "rare"),
-            detail(run, {"accuracy": 0.3}, "accuracy"),
-        ]
+        cells = [value(run, "accuracy"), value(run, "rare"), detail(run, {"x": 0.3}, "x")]
         return Table("Figures", ["listed", "not listed", "detail"], [cells])
 
-    results, demo = Results("quick"), Page("demo", "Demo", [], {"demo.figures": figures})
+    results = Results("quick")
     results.logged["r"] = {"accuracy"}
-    write_html([(demo, demo.fill(results))], results, ui.links(), tmp_path / "page.html")
+    write_html([demo_page(figures).filled(results)], results, tmp_path / "page.html")
     links = re.findall(r'<td><a href=".*/runs/(.*)\?', (tmp_path / "page.html").read_text())
     assert links == ["r", "r/artifacts/metrics.json", "r/artifacts/record.json"]
 
@@ -99,12 +97,28 @@ def test_a_figure_that_mlflow_does_not_list_links_to_the_file_that_holds_it(tmp_
 def test_the_quick_profile_names_each_run_apart_and_has_no_note_on_absent_data():
     results = Results("quick")
     for page in map(load_page, page_names()):
-        sections = page.fill(results)
-        for text in [*page.introduction, *(note for s in sections for note in s.section.notes)]:
+        sections = page.filled(results).sections
+        for text in [*page.introduction, *(note for s in sections for note in s.notes)]:
             assert not set(re.findall(r"\w+", text)) & set(CATALOGUE), f"{page.name}: {text}"
-    names = {mlflow_view.run_name(cell): cell for cell in results.cells.values()}
+    names = {runner.run_name(cell): cell for cell in results.cells.values()}
     assert len(names) == len(results.cells)
     assert all(name.startswith(cell.choices.get("model", "")) for name, cell in names.items())
+
+
+def test_a_section_takes_its_title_from_its_docstring_and_its_rows_from_what_it_yields():
+    @needs_public_data
+    @section
+    def sizes(results):
+        """Sizes
+
+        A first
+        note.
+        """
+        yield from [{"Data": "a"}, "A second.", {"Data": "b", "n": "2"}]
+
+    notes = ["A first note.", "A second."]
+    assert sizes(Results("full")) == Table("Sizes", ["Data", "n"], [["a", ""], ["b", "2"]], notes)
+    assert sizes(Results("quick")) is None
 
 
 def test_a_sweep_on_a_cluster_equals_a_local_one(dask_cluster):
@@ -113,7 +127,7 @@ def test_a_sweep_on_a_cluster_equals_a_local_one(dask_cluster):
     results.sweep(*overrides)
     with fanout.cluster(dask_cluster.scheduler_address):
         results.run(results.asked)
-    for _, record in results.sweep(*overrides):
+    for record in results.sweep(*overrides).records:
         cell = results.cells[record.key]
         local = cell.task.run(cell).metrics["accuracy"]
         assert record.metrics["accuracy"] == pytest.approx(local, abs=1e-6)
@@ -125,18 +139,15 @@ def test_every_page_is_drawn_from_its_recorded_results(name, monkeypatch, compil
     monkeypatch.delenv("TELLTRACE_DATA", raising=False)  # the catalogue has each set's digest
     recorded = read_records(paths.RESULTS / "records" / f"{name}.jsonl")
     results = Results("full", recorded)
-    sections = load_page(name).fill(results)
-    assert len(set(map(mlflow_view.run_name, results.cells.values()))) == len(results.cells)
-    asked = {record.key for filled in sections for record in filled.records}
+    sections = load_page(name).filled(results).sections
+    assert len(set(map(runner.run_name, results.cells.values()))) == len(results.cells)
+    asked = {record.key for record in records_of(sections)}
     assert recorded, "the page has no record"
     assert {record.key for record in recorded} == asked, f"record {name} again, under PROFILE=full"
-    for filled in sections:
-        if filled.table:
-            assert {len(row) for row in filled.table.rows} <= {len(filled.table.columns)}
-        elif any(record.finished for record in filled.records):
-            assert filled.png.startswith(b"\x89PNG")
-    tables = [filled for filled in sections if filled.table]
-    compile_latex(*(latex(each.table, each.name, provenance(each.records)) for each in tables))
+    tables = [x for x in sections if isinstance(x, Table)]
+    assert all(len(row) == len(table.columns) for table in tables for row in table.rows)
+    assert all(x.png.startswith(b"\x89PNG") for x in sections if not isinstance(x, Table))
+    compile_latex(*map(latex, tables))
 
 
 def test_the_saved_record_opens_and_a_newer_one_is_refused(samples):

@@ -8,7 +8,7 @@ from experiments.records import RunRecord, write_records
 from experiments.reporting import formats
 from experiments.reporting.latex import latex
 from experiments.reporting.sections import Table, number, value
-from experiments.reporting.summary import Summary
+from experiments.reporting.sweep import Summary
 from experiments.table import TableFormat, table
 from forensic_core.errors import UserError
 
@@ -119,7 +119,7 @@ def test_latex_fits_the_page_whatever_the_size_and_the_labels(sweep, capsys, com
     assert r"\label{tab:few-visits}" in small and "per cent" in small and "interval" in small
     names = [r"*[\input{x}] 50% & $_#", "WWWWWWWWWW" * 9]
     rows = [[names[row % 2], *[value(record(0.5), "accuracy")] * 12] for row in range(20)]
-    large = latex(Table("Table 5: large", ["", *"abcdefghijkl"], rows, ["A note."] * 50), "large")
+    large = latex(Table("Table 5: large", ["", *"abcdefghijkl"], rows, ["A note."] * 50))
     assert large.count("(49.0--51.0)") == 12 * 20
     assert r"\caption{Large, after Table 5" in large
     compile_latex(small, large)

@@ -16,8 +16,7 @@ from urllib.request import urlopen
 import pandas as pd
 import pytest
 
-from experiments import mlflow_view, reproduce
-from experiments.reporting.pages import Page
+from experiments import reproduce, runner
 from experiments.reporting.sections import Table, value
 from experiments.ui import ONLY_THE_UI
 from forensic_core import model_file
@@ -50,27 +49,23 @@ def folder(tmp_path_factory):
     return folder
 
 
-def logged_runs(folder):
-    client, experiment = Tracker(folder)._connection
-    return client, client.search_runs([experiment], order_by=["attributes.status DESC"])
-
-
 def test_runs_log_all_that_made_them_and_failures_are_marked(folder):
-    client, runs = logged_runs(folder)
+    tracker = Tracker(folder)
+    runs = sorted(tracker.search(), key=lambda run: run.info.status, reverse=True)
     assert [run.info.status for run in runs] == ["FINISHED", "FINISHED", "FAILED"]
     for run in runs[:2]:
         local = folder / run.data.params["model.name"]
         metrics = json.loads((local / "metrics.json").read_text())
         assert run.data.metrics.items() <= metrics.items()
         assert run.data.metrics.keys() >= {"accuracy", "accuracy_low", "macro_f1"}
-        assert len(run.data.metrics) <= mlflow_view.MOST_CHARTS < len(metrics)
+        assert len(run.data.metrics) <= runner.MOST_CHARTS < len(metrics)
         assert (run.data.params["seed"], run.data.params["experiment"]) == ("0", "pf_closed")
         assert "None" not in run.data.params.values()
         assert run.data.params.keys() & {"model.topics", "model.length"}, "as fitting chose them"
-        (used,) = client.get_run(run.info.run_id).inputs.dataset_inputs
+        (used,) = run.inputs.dataset_inputs
         assert used.dataset.name == "lab_shadowsocks"
         assert run.data.tags["code_version"] and run.data.tags["data_fingerprint"]
-        artifacts = {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
+        artifacts = {path.name for path in tracker.artifacts.glob(f"{run.info.run_id}/*/*")}
         assert artifacts >= {"confusion.png", "model.safetensors"}
         assert len(model_file.load(local / "model.safetensors", Classifier).classes_) == 30
 
@@ -80,17 +75,11 @@ def both(results):
     return Table("Both", ["pf", "mean"], [[value(runs[0], "accuracy"), value(runs, "accuracy")]])
 
 
-def use_demo_page(monkeypatch):
-    page = Page("demo", "Demo", [], {"demo.b": both})
-    monkeypatch.setattr(reproduce, "page_names", lambda: ["demo"])
-    monkeypatch.setattr(reproduce, "load_page", lambda _: page)
-
-
 @pytest.fixture
-def results_page(folder, monkeypatch):
+def results_page(folder, demo_page, monkeypatch):
     """Written before the UI has chosen its port."""
     monkeypatch.setenv("TELLTRACE_RUNS", str(folder))
-    use_demo_page(monkeypatch)
+    demo_page(both)
     reproduce.reproduce(run=False)
     return folder / "tables" / "quick" / "index.html"
 
@@ -150,20 +139,20 @@ def test_the_ui_lists_runs_with_their_main_metric_and_takes_links(results_page, 
         shows(*models)
 
 
-def test_runs_are_logged_to_a_server_and_tables_are_built_from_it(tmp_path, monkeypatch):
+def test_runs_are_logged_to_a_server_and_tables_are_built_from_it(tmp_path, demo_page, monkeypatch):
     port = free_port()
     command = [sys.executable, "-m", "mlflow", "server", "--port", str(port), "--workers", "1"]
     command += ["--host", "127.0.0.1", "--backend-store-uri", f"sqlite:///{tmp_path}/server.db"]
     command += ["--artifacts-destination", str(tmp_path / "served")]
     monkeypatch.setenv("TELLTRACE_RUNS", str(tmp_path / "runs"))
-    use_demo_page(monkeypatch)
+    demo_page(both)
     with serving(command, port, ONLY_THE_UI | {"MLFLOW_DISABLE_TELEMETRY": "true"}):
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
         reproduce.reproduce()
         shutil.rmtree(tmp_path / "runs")
         reproduce.reproduce(run=False)
     tables = tmp_path / "runs" / "tables" / "quick"
-    (row,) = pd.read_csv(tables / "csv" / "demo.b.csv").itertuples()
+    (row,) = pd.read_csv(tables / "csv" / "demo.both.csv").itertuples()
     (served,) = (tmp_path / "served").glob(f"*/{row.pf_runs}/artifacts/metrics.json")
     assert row.pf == pytest.approx(100 * json.loads(served.read_text())["accuracy"])
     assert f"http://127.0.0.1:{port}/#/" in (tables / "index.html").read_text()

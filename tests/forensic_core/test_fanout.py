@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from forensic_core import fanout
@@ -33,6 +34,14 @@ def test_an_absent_scheduler_is_named(monkeypatch):
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         with pytest.raises(UserError, match="No Dask scheduler"), fanout.cluster(address):
             pass
+
+
+@pytest.mark.slow
+def test_stopped_workers_are_replaced_by_new_ones():
+    before = set(fanout.fan_out(lambda _: os.getpid(), range(4), workers=2))
+    fanout.stop_workers()
+    assert not any(map(psutil.pid_exists, before))
+    assert len(list(fanout.fan_out(abs, range(4), workers=2))) == 4
 
 
 def test_workers_end_when_their_parent_is_killed_outright():

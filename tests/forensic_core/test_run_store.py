@@ -9,7 +9,7 @@ import pytest
 
 from experiments.results import Results
 from forensic_core.errors import UserError
-from forensic_core.tracking import EXPERIMENT, RunStore, Tracker
+from forensic_core.tracking import Tracker, _update_paths
 
 
 @pytest.fixture
@@ -24,7 +24,9 @@ def unpack(samples):
 
 def accuracies(folder):
     tracker = Tracker(folder)
-    found = [tracker.read_json(run, "metrics.json") for run in tracker.finished("cell").values()]
+    found = [
+        tracker.read_json(run, "metrics.json") for run in tracker.search("status = 'FINISHED'")
+    ]
     return [metrics and round(metrics["accuracy"], 2) for metrics in found]
 
 
@@ -40,14 +42,14 @@ def test_a_released_store_opens_and_can_be_moved_anywhere(unpack, tmp_path):
     (tmp_path / "files").mkdir()
     (tmp_path / "files" / "metrics.json").write_text('{"accuracy": 1}')
     with Tracker(second).run("it's new", {"cell": "new"}) as run:
-        run.log_folder(tmp_path / "files")
+        run.client.log_artifacts(run.id, str(tmp_path / "files"))
     assert accuracies(second) == [1, 0.34]
     assert {path.name for path in tmp_path.iterdir()} == {"files", second.name}
 
 
 def test_the_database_that_a_question_mark_sent_astray_is_found(unpack, tmp_path):
-    store = RunStore(unpack(tmp_path / "what?"))
-    store.prepare(EXPERIMENT)
+    store = Tracker(unpack(tmp_path / "what?"))
+    _update_paths(store.database, store.artifacts)
     store.database.rename(tmp_path / "what")
     assert accuracies(store.folder) == [0.34]
 
@@ -85,7 +87,7 @@ def test_an_interrupted_first_run_leaves_a_store_that_works(tmp_path, monkeypatc
         interrupt()
     with tracker.run("same", {}):
         pass
-    runs = [(run.info.run_name, run.info.status) for run in tracker._search("")]
+    runs = [(run.info.run_name, run.info.status) for run in tracker.search()]
     assert runs == [("same #2", "FINISHED"), ("same", "KILLED")]
     assert not list(tmp_path.glob(".partial-*"))
 
@@ -97,10 +99,9 @@ def test_a_full_disk_gets_one_line_and_harms_nothing(unpack, tmp_path):
         connection.execute("PRAGMA max_page_count = 1")  # SQLite then refuses to grow
 
     tracker = Tracker(unpack(tmp_path))
-    engine = tracker._connection[0]._tracking_client.store.engine
     with pytest.raises(UserError, match=r"disk is full.*has room"), tracker.run("big", {}) as run:
-        event.listen(engine, "checkout", fill)
-        run.log_params({str(number): "x" * 5000 for number in range(50)})
+        event.listen(run.client._tracking_client.store.engine, "checkout", fill)
+        run.log(params={str(number): "x" * 5000 for number in range(50)})
     assert accuracies(tmp_path) == [0.34]
 
 
