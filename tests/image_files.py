@@ -4,6 +4,7 @@ import json
 from io import BytesIO
 from pathlib import Path
 
+from attacked_images import attacked, clean
 from PIL import ExifTags, Image
 from typer.testing import CliRunner
 
@@ -37,3 +38,13 @@ def turned(orientation=6):
     """EXIF data with a rotation."""
     (exif := Image.Exif())[ExifTags.Base.Orientation] = orientation
     return exif
+
+
+def mixed_uploads(folder):
+    """Write an attack, its original, and files that are too small, broken and no image."""
+    save(folder / MARKUP, attacked(8))
+    save(folder / "clean.PNG", clean())
+    save(folder / "small.bmp", clean()[:15])
+    (folder / "broken.jpg").write_text("no image")
+    (folder / "notes.txt").write_text("passed over")
+    return folder

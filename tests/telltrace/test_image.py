@@ -1,27 +1,16 @@
-import json
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
+from image_files import rows, telltrace
 from PIL import Image
 from toy_images import VICTIM
-from typer.testing import CliRunner
 
 from attack_attribution import training, victims
 from attack_attribution.attacks import Attack, Attacker
 from attack_attribution.images import photos
 from attack_attribution.scanning import load_scanner, scan, trials
 from forensic_core.errors import UserError
-from telltrace.app import app
-
-
-def telltrace(*arguments):
-    return CliRunner().invoke(app, ["image", *map(str, arguments)], catch_exceptions=False)
-
-
-def rows(result):
-    return {Path(row["path"]).name: row for row in map(json.loads, result.stdout.splitlines())}
 
 
 def striped(pixels):
@@ -79,7 +68,7 @@ def test_training_makes_a_model_that_scan_takes(tmp_path, tmp_path_factory):
     options = ["--victim", VICTIM, "--attacks", 8, "--examples", 600, "--attacked", own]
     telltrace("train", tmp_path, "-o", model, *options)
     assert load_scanner(model).detector.answers["victim"] == [VICTIM, "unknown"]
-    found = rows(telltrace("scan", tmp_path, "--model", model, "--format", "json"))
+    found = rows("scan", tmp_path, "--model", model)
     assert set(found) == {"0.png", "1.png", "2.png"}  # and no row for the model's weights
 
     unseen = checkered(photos.View(photos.samples()[8], 96).pixels())

@@ -7,8 +7,7 @@ import sys
 import numpy as np
 import pytest
 from attacked_images import attacked, clean
-from image_files import MARKUP, rows, save, telltrace
-from skimage import data
+from image_files import MARKUP, mixed_uploads, rows, save, telltrace
 
 from attack_attribution.scanning import scan, scan_batch, scan_files
 from forensic_core.errors import UserError
@@ -16,12 +15,7 @@ from forensic_core.errors import UserError
 
 @pytest.fixture
 def folder(tmp_path):
-    save(tmp_path / MARKUP, attacked(8))
-    save(tmp_path / "clean.PNG", clean())
-    save(tmp_path / "small.bmp", data.coffee()[:20, :160])
-    (tmp_path / "broken.jpg").write_text("no image")
-    (tmp_path / "notes.txt").write_text("passed over")
-    return tmp_path
+    return mixed_uploads(tmp_path)
 
 
 def test_bad_files_get_their_own_rows_and_the_rest_go_on(folder, notes):

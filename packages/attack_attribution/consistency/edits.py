@@ -12,7 +12,7 @@ from scipy import ndimage
 from attack_attribution.images.reading import to_bytes
 from attack_attribution.images.storage import Storage
 
-#: Distances are given in pixels of an image of this side.
+#: Shifts are given in pixels of an image of this side, and scale with the image.
 USUAL_SIDE = 224
 Filters = tuple[Callable[[np.ndarray], np.ndarray], ...]
 
@@ -81,8 +81,8 @@ def _flattened(pixels: np.ndarray) -> np.ndarray:
 
 _WEBP, _JPEG = Storage("WEBP", 30), Storage("JPEG", 30)
 _SMOOTHINGS: list[Filters] = [(smoothed,), (_flattened,), (_WEBP,), (smoothed, _JPEG)]
-#: The copies that the model is asked about. Half are mirrored, so that a model which tells left
-#: from right finds them as far from each other as from the image.
+#: The edits whose copies the model is run on. Half mirror the image, so that a model which is
+#: sensitive to mirroring varies as much among the copies as between them and the image.
 PROBES = (
     Edit(shift=(6, 6)),
     Edit((_WEBP,), zoom=1.08, degrees=8, mirrored=True),
@@ -97,7 +97,7 @@ PURIFIERS = tuple(
     for zoom, degrees in [(1, 0), (1.06, 2), (1.12, -3), (1.2, 3), (1.18, -6), (1.35, -2)]
     for filters in _SMOOTHINGS
 )
-#: The one that is used where no model's answer can choose.
+#: The edit of a repair without a model, or when no other restores the answer.
 DEFAULT_PURIFIER = Edit((smoothed, _JPEG), zoom=1.12, degrees=-3)
 
 

@@ -55,7 +55,7 @@ class Fusion(Method):
     prior_weight: float = 200
 
     def fit(self, examples: Sequence[LabelledResponse]) -> Self:
-        """Fit to several networks. Each one's null scores come from a fit to the others."""
+        """Fit to several networks' responses. The null scores are cross-validated by network."""
         from scipy.stats import rankdata
         from sklearn.linear_model import LogisticRegression
         from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
@@ -98,10 +98,10 @@ class Fusion(Method):
         return float(NullDistribution(self.null_scores_, self.null_weights_).log_p_values(score))
 
     def calibrated(self, scores: Sequence[float]) -> Self:
-        """Return a copy whose null is that of these benign scores.
+        """Return a copy whose null distribution is refitted to these benign scores.
 
-        A few scores show where the null lies, but not its tail. So the fitted null is moved to
-        them, and stays in as a prior.
+        A few scores give the null's location, but not its tail. So the fitted null is shifted to
+        them, and kept as a prior.
         """
         own, fitted = np.array(scores, np.float32), self.null_scores_
         moved = fitted + _upper_mean(own) - _upper_mean(fitted)

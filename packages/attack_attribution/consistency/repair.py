@@ -44,15 +44,15 @@ def purify(pixels: np.ndarray, format: str) -> Repair:
 
 
 def repair(model: "ProtectedModel", pixels: np.ndarray, response: Response, format: str) -> Repair:
-    """Return the mildest copy on which the answer comes back, or else a harsh one.
+    """Return the mildest copy that restores the model's answer, or else the default edit's.
 
     The model is asked about each file as it is read back. No copy is optimised towards a class.
     """
     size = model.preprocessing.size or (edits.USUAL_SIDE,)
-    # An attack that outlasts the model's resize is as coarse as the model's pixels.
+    # An attack that survives the model's resize lies at the model's resolution.
     coarse = round(min(size) / model.preprocessing.crop_share)
-    hopeless = not response.is_embedding and response.restored == response.prediction
-    for edit, side in [] if hopeless else _candidates(min(pixels.shape[:2]), coarse):
+    unrecoverable = not response.is_embedding and response.restored == response.prediction
+    for edit, side in [] if unrecoverable else _candidates(min(pixels.shape[:2]), coarse):
         if (found := _tried(model, response, _encoded(pixels, edit, side, format))).recovered:
             return found
     return _tried(model, response, _encoded(pixels, edits.DEFAULT_PURIFIER, coarse, format))
@@ -65,6 +65,7 @@ def _candidates(own_side: int, coarse: int) -> Iterator[tuple[edits.Edit, int]]:
 
 
 def _tried(model: "ProtectedModel", response: Response, data: bytes) -> Repair:
+    """The repair for an encoded copy, with the model's answer on it."""
     output = output_on(model, model.receive(read_image(data)))
     if response.is_embedding:
         ends = response.copies.mean(axis=0), response.output

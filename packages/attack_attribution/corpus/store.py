@@ -68,6 +68,7 @@ def image_file(key: str) -> str:
 
 
 def view_record(view: View) -> Record:
+    """Return the record of a clean view."""
     file = image_file(cache.key(RECIPE_VERSION, view.identity))
     return Record(
         file=file,

@@ -10,5 +10,7 @@ from attack_attribution.detectors._front_end_network import FrontEndNetwork
 
 @dataclass(kw_only=True)
 class Cooccurrence(FrontEndNetwork):
+    """A network on the six 256 x 256 co-occurrence matrices of adjacent values."""
+
     def front_end(self, pixels: np.ndarray) -> np.ndarray:
         return front_ends.cooccurrence(pixels)

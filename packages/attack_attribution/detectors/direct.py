@@ -12,6 +12,8 @@ from attack_attribution.detectors._front_end_network import FrontEndNetwork
 
 @dataclass(kw_only=True)
 class Direct(FrontEndNetwork):
+    """A network on the raw pixels."""
+
     def front_end(self, pixels: np.ndarray) -> np.ndarray:
         return front_ends.direct(pixels)
 

@@ -16,6 +16,8 @@ _FILTERS = {"described": front_ends.laplacian, "released": front_ends.wrapped_la
 
 @dataclass(kw_only=True)
 class Laplacian(FrontEndNetwork):
+    """A network on the Laplacian residual of each channel."""
+
     #: `released` wraps the residual modulo 256, as the code behind the paper's tables does.
     protocol: str = "described"
 

@@ -29,6 +29,8 @@ _SAMPLES = {
 
 @dataclass(frozen=True)
 class Photo:
+    """An image file, which its content identifies."""
+
     path: Path
     #: A hash of the file's bytes, so that moving or renaming a photo changes nothing.
     digest: str

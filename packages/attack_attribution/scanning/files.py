@@ -83,10 +83,9 @@ def scan_files(
         parts = reading.find_parts(paths, skipped, guard.options)
         # A network that came loaded, and not by name, stays in this process.
         workers = 1 if guard.classifier and not guard.classifier.name else -1
+        parts = map(journal.recall, parts) if journal else parts
         with journal or nullcontext():
-            for key, rows in _run(
-                map(journal.recall, parts) if journal else parts, next_job, workers
-            ):
+            for key, rows in _run(parts, next_job, workers):
                 written = [copies.write(x, copy) if copies and copy else x for x, copy in rows]
                 if journal and key:
                     journal.add(key, written)
@@ -161,6 +160,7 @@ class _Job:
 
 
 def _blank(part: Part, origin: Origin) -> Finding:
+    """A finding with no verdict yet."""
     is_frame = isinstance(part.content, bytes) and origin != part.origin
     return Finding(origin, frame_of=part.origin.path if is_frame else None)
 

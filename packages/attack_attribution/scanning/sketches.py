@@ -18,18 +18,21 @@ from attack_attribution.images.reading import to_bytes
 #: A match must exceed chance by this many standard deviations, as one unrelated pair in 10^11 does.
 SIGMAS = 7
 
+#: The shortest side, in pixels, for any sketch, for the faint and broad ones, and for a patch's.
 SMALLEST, SMALLEST_FAINT, SMALLEST_PATCHED = 16, 96, 64
 SOURCE_BITS, PATCH_BITS = 256, 512
+#: The correlations of bits from which two strings match.
 SOURCE_AGREEMENT, PATCH_AGREEMENT = 0.62, 0.65
+#: A thumbnail whose detail lies in fewer cells than this gets no string of DCT signs.
 FEWEST_SHAPED_CELLS = 20
-#: Patches are sought at this many spots, in an image reduced to at most so many pixels.
+#: Patches are sought at this many spots, in an image reduced to at most this many pixels.
 SPOTS, PATCH_PIXELS = 8, 2**20
 #: Half the side of the square around a spot, and the least detail in each quarter of it.
 REACH, LEAST_DETAIL = 10, 2
 
 FINE_BITS, FAINT_BITS, BROAD_BITS = 1024, 16384, 4096
 BRIGHTNESS, GREEN_AGAINST_MAGENTA = np.array([[1, 1, 1], [1, -2, 1]], np.float32)
-#: Pairs of a step and its weight.
+#: A one-dimensional filter, as pairs of an offset and its weight.
 Taps = tuple[tuple[int, int], ...]
 DIFFERENCE: Taps = ((0, 1), (1, -1))
 SECOND_DIFFERENCE: Taps = ((0, 1), (1, -2), (2, 1))

@@ -77,14 +77,13 @@ def striped(image):
     return added(image, random_signs((192, 3)))
 
 
-@pytest.mark.parametrize("treat", [framed, round_cut, striped])
+def under_a_film_scanners_lattice(image):
+    return added(image, np.tile(np.random.default_rng(1).integers(-4, 5, (2, 2, 3)), (96, 96, 1)))
+
+
+@pytest.mark.parametrize("treat", [framed, round_cut, striped, under_a_film_scanners_lattice])
 def test_photos_that_were_only_treated_alike_make_no_group(originals, treat):
     assert not any(grouped(list(map(treat, originals))))
-
-
-def test_a_film_scanners_lattice_is_no_perturbation(originals):
-    lattice = np.tile(RNG.integers(-4, 5, (2, 2, 3)), (96, 96, 1))
-    assert not any(grouped([added(image, lattice) for image in originals]))
 
 
 def test_a_dark_corner_on_a_plain_ground_is_no_source():

@@ -23,13 +23,15 @@ from forensic_core.errors import UserError
 ESPRESSO, OSTRICH = 967, 9
 
 
-def just_across(network, pixels):
+def minimal_attack(network, pixels):
     """The least step along one gradient that still changes the class after rounding."""
     image = as_tensor(pixels[None]).requires_grad_()
     best, second = network(image)[0].topk(2).values
-    slope = torch.autograd.grad(second - best, image)[0][0].permute(1, 2, 0).cpu().numpy()
+    gradient = torch.autograd.grad(second - best, image)[0][0].permute(1, 2, 0).cpu().numpy()
     for strength in 0.2 * 1.3 ** np.arange(10):
-        moved = (pixels + strength * slope / slope.std()).round().clip(0, 255).astype(np.uint8)
+        moved = (
+            (pixels + strength * gradient / gradient.std()).round().clip(0, 255).astype(np.uint8)
+        )
         if network(as_tensor(moved[None])).argmax() != ESPRESSO:
             return moved
     raise AssertionError("the attack failed")
@@ -43,7 +45,7 @@ def cups():
     fgsm = Attack(family="fgsm", epsilon=8, step_size=8, steps=1, random_start=False)
     return {
         "photo": data.coffee(),
-        "faint": just_across(network, cup),
+        "faint": minimal_attack(network, cup),
         "aimed": Attacker(network, cup[None]).run(pgd, [OSTRICH], [0])[0],
         "foreign": Attacker(victims.load("resnet50"), cup[None]).run(fgsm, [ESPRESSO], [0])[0],
     }

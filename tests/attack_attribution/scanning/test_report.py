@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
-from attacked_images import attacked, clean
-from image_files import MARKUP, save, telltrace
+from attacked_images import clean
+from image_files import MARKUP, mixed_uploads, telltrace
 from PIL import Image
 
 from attack_attribution.images.reading import Origin
@@ -38,15 +38,12 @@ def written(path, findings, **scan):
 
 @pytest.mark.slow
 def test_the_report_of_a_plain_scan(tmp_path, browser):
-    save(tmp_path / MARKUP, attacked(8))
-    save(tmp_path / "clean.png", clean())
-    save(tmp_path / "small.bmp", clean()[:20])
-    (tmp_path / "broken.jpg").write_text("no image")
+    mixed_uploads(tmp_path)
     for _ in range(2):  # it replaces its own
         telltrace("scan", tmp_path, "--report", tmp_path / "r.html")
     page = opened(browser, tmp_path / "r.html")
     assert page.inner_text("#summary") == "1 adversarial, 1 inconclusive, 1 clean, 1 unreadable"
-    assert page.inner_text("#skipped").startswith("Skipped 1: 1 not an image")
+    assert page.inner_text("#skipped").startswith("Skipped 2: 2 not an image")
     assert str(datetime.now(UTC).year) in page.inner_text("time")
     assert page.inner_text("article h4").endswith(MARKUP)
     assert "2 images that share one source photo" in page.inner_text("#group-1")

@@ -60,6 +60,7 @@ class MayHoldImages(NotAnImage):
 
 
 def pickled() -> MayHoldImages:
+    """Return the error for a file of pickled objects."""
     return MayHoldImages(
         "It holds pickled objects, which cannot be read without running their code. "
         "If you trust it, load it yourself and save the images as a plain array."
@@ -79,6 +80,7 @@ def check_size(sides: tuple[int, ...], max_pixels: int) -> None:
 
 
 def check_held(size: int) -> None:
+    """Raise `UserError` if this many bytes are too many to hold in memory."""
     if size > MAX_HELD_BYTES:
         raise UserError(
             f"This must be read whole, and is past the limit of {MAX_HELD_BYTES >> 30} GiB. "
