@@ -60,6 +60,17 @@ def pcap(frames, times=None, link=101, order="<", ticks=10**6, snaplen=2**18):
     return b"".join(parts)
 
 
+def write_visits(folder, site, numbers, label=None):
+    """Captures of these visits to a made-up site, in the folder `label` or else its number."""
+    (folder := folder / str(label or site)).mkdir(parents=True, exist_ok=True)
+    for number in numbers:
+        (folder / f"{number}.pcap").write_bytes(visit_capture(site, number))
+
+
+def visit_capture(site, number):
+    return pcap(exchange(visit(site, number)))
+
+
 def block(kind, body, order="<"):
     body += bytes(-len(body) % 4)
     size = struct.pack(f"{order}I", len(body) + 12)

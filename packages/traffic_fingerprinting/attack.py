@@ -3,20 +3,21 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from forensic_core import cache
+from forensic_core import cache, plugins
 from forensic_core.errors import NotApplicable, UserError
 from forensic_core.estimator import Classifier, as_labels
 from traffic_fingerprinting.traces import TraceSet
 
 # How far outside the training range the outgoing share must lie to count as plainly reversed.
 _REVERSAL_MARGIN = 0.1
-_LEAST_PROBABILITY = 1e-9  # a vote of zero is no infinite certainty
+_LONGEST_INPUT = 5000  # packets, as in Deep Fingerprinting
+_MIN_PROBABILITY = 1e-9  # keeps the logarithm of a zero vote finite
 
 
 @dataclass(kw_only=True)
@@ -26,6 +27,14 @@ class Attack(Classifier[TraceSet]):
     needs_sizes: ClassVar[bool] = False
     needs_times: ClassVar[bool] = False
     uses_times: ClassVar[bool] = False  # optional, but once learned they must be there
+
+    def __post_init__(self) -> None:
+        """Refuse a built-in attack whose counts, such as `trees` or `epochs`, are not positive."""
+        for item in () if plugins.is_plugin(type(self)) else fields(self):
+            value = getattr(self, item.name)
+            is_count = item.type in (int, int | None) and item.name != "seed" and value is not None
+            if is_count and not (hasattr(value, "__index__") and value >= 1):
+                raise UserError(f"{item.name} must be a whole number from 1 up, not {value!r}.")
 
     @abstractmethod
     def _fit(self, traces: TraceSet, targets: np.ndarray) -> None:
@@ -73,15 +82,15 @@ class Attack(Classifier[TraceSet]):
         return replace(self).fit(traces, traces.labels)
 
     def predict_with_support(self, traces: TraceSet) -> tuple[np.ndarray, np.ndarray]:
-        """Return `predict_proba` and each class's support, for traces that are not empty.
+        """Return `predict_proba` and each class's decision score, for traces that are not empty.
 
-        Support, (n, classes), runs from about 0 to 1 and keeps apart what probabilities round to 1.
+        Scores, (n, classes), run from about 0 to 1, and still differ where probabilities saturate.
         By default it is the best class's log-odds against the runner-up, and 0 for the others.
         """
         probabilities = self.predict_proba(traces)
-        logs = np.log(probabilities + _LEAST_PROBABILITY)
+        logs = np.log(probabilities + _MIN_PROBABILITY)
         margins = logs - np.sort(logs, axis=1)[:, -2:-1]
-        return probabilities, np.maximum(margins, 0) / -np.log(_LEAST_PROBABILITY)
+        return probabilities, np.maximum(margins, 0) / -np.log(_MIN_PROBABILITY)
 
     def fit_key(self, traces: TraceSet) -> str:
         """A cache key for what this attack would learn from these labelled traces."""
@@ -89,7 +98,7 @@ class Attack(Classifier[TraceSet]):
 
     @contextmanager
     def trusting_direction(self) -> Iterator[None]:
-        """Accept any balance of directions, for traces known to share the training signs."""
+        """Skip the check for reversed directions, for traces whose signs are known to be right."""
         learned, self.outgoing_range_ = self.outgoing_range_, [0.0, 1.0]
         try:
             yield
@@ -97,7 +106,7 @@ class Attack(Classifier[TraceSet]):
             self.outgoing_range_ = learned
 
     def _as_learned(self, traces: TraceSet) -> TraceSet:
-        """Hide whatever detail the training traces lacked."""
+        """Bin sizes and drop times, if the training traces were binned or had none."""
         traces = traces.binned(self.resolution_)
         return traces if self.has_times_ else replace(traces, times=None)
 
@@ -115,13 +124,18 @@ class Attack(Classifier[TraceSet]):
             )
         low, high = self.outgoing_range_
         share = float(np.median(_outgoing_share(traces)))
-        strays, mirror_strays = (max(low - x, x - high, 0) for x in (share, 1 - share))
-        if strays > _REVERSAL_MARGIN > 2 * mirror_strays:
+        distance, mirrored_distance = (max(low - x, x - high, 0) for x in (share, 1 - share))
+        if distance > _REVERSAL_MARGIN > 2 * mirrored_distance:
             raise UserError(
                 f"The direction looks reversed: {share:.0%} of this traffic is outgoing, against "
                 f"{low:.0%} to {high:.0%} in training. Positive sizes must mean client to server: "
                 "flip the signs, or name the other end as the client."
             )
+
+
+def fitted_length(traces: TraceSet) -> int:
+    """An input length that holds nine traces in ten whole, so little work goes on padding."""
+    return min(int(np.quantile(traces.lengths, 0.9, method="higher")), _LONGEST_INPUT)
 
 
 def _outgoing_share(traces: TraceSet) -> np.ndarray:

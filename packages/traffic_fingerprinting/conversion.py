@@ -11,8 +11,8 @@ from forensic_core.fanout import fan_out
 from forensic_core.files import AnyPath, FoundFile, Skipped, as_paths, check_writable, write_text
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting import datasets
+from traffic_fingerprinting.capture.preparation import split_visits
 from traffic_fingerprinting.capture.reading import CaptureReader
-from traffic_fingerprinting.capture.visits import split_set
 from traffic_fingerprinting.formats import (
     check_destination,
     export,
@@ -20,9 +20,10 @@ from traffic_fingerprinting.formats import (
     read_traces,
     writing,
 )
-from traffic_fingerprinting.formats.finding import CAPTURE_SUFFIX, is_capture
-from traffic_fingerprinting.formats.naming import named_after, site_of, with_columns
-from traffic_fingerprinting.formats.notes import recording
+from traffic_fingerprinting.formats.naming import named_after, site_of, with_splits_and_groups
+from traffic_fingerprinting.formats.notes import collect_notes
+from traffic_fingerprinting.formats.reading import CAPTURE_SUFFIX, is_capture
+from traffic_fingerprinting.formats.text import wang_text
 from traffic_fingerprinting.traces import TraceSet
 
 Row = dict[str, Any]
@@ -60,7 +61,7 @@ def convert(
         written = list(map(str, export(traces, output, to)))
         yield {"path": name, "packets": len(traces.sizes), "traces": written}
     elif to == "wang":
-        yield from _to_text(paths, output, reader, to)
+        yield from _to_wang(paths, output, reader)
     else:
         yield from _as_one_set(paths, check_destination(output, to), reader, to)
 
@@ -84,45 +85,39 @@ def _as_one_set(paths: list[Path], output: Path, reader: CaptureReader, to: str)
         yield {"path": str(path), "packets": len(traces.sizes), "traces": [str(output)]}
 
 
-def _to_text(paths: list[Path], output: Path, reader: CaptureReader, to: str) -> Iterator[Row]:
+def _to_wang(paths: list[Path], output: Path, reader: CaptureReader) -> Iterator[Row]:
     if output.is_file():
         raise UserError(f"{output} is a file. Give a folder to write the traces in.")
     check_writable(output / "trace")
     inputs = {path: find_traces(path, reader.hints) for path in paths}
-    jobs = _jobs(inputs, output, writing.TEXT_FORMATS[to][0])
+    jobs = _jobs(inputs, output)
     for entries in inputs.values():
         yield from ({"path": str(path), "error": error} for path, error in entries if error)
     size = sum(job.source.stat().st_size for job in jobs)
-    work = partial(_convert_one, reader, to, Path.cwd(), output)
+    work = partial(_convert_one, reader, Path.cwd(), output)
     rows = fan_out(work, jobs, workers=-1 if size > _BYTES_WORTH_WORKERS else 1)
     yield from progress.track(rows, "Converting", len(jobs))
 
 
-def _jobs(inputs: dict[Path, list[FoundFile]], output: Path, suffix: str) -> list[_Conversion]:
+def _jobs(inputs: dict[Path, list[FoundFile]], output: Path) -> list[_Conversion]:
     """A job for each file, but for those that an earlier run wrote. Clashes are refused."""
     jobs: dict[str, _Conversion] = {}
     skipped, output = Skipped(), output.resolve()
     for top, entries in inputs.items():
         sources = [path for path, error in entries if not error]
         captures = {_stem(path) for path in sources if CAPTURE_SUFFIX.search(path.name)}
-        home = top.resolve() if top.is_dir() else None
+        folder = top.resolve() if top.is_dir() else None
+        output_is_inside = folder and output.is_relative_to(folder)
         for source in sources:
-            name = source.relative_to(top) if home else Path(source.name)
-            has_twin = _stem(source) in captures and not CAPTURE_SUFFIX.search(source.name)
-            is_inside = home and home != output and output.is_relative_to(home)
-            is_output = has_twin if home == output else is_inside
-            if (
-                home
-                and is_output
-                and source.suffix == suffix
-                and (home / name).is_relative_to(output)
-            ):
+            name = source.relative_to(top) if folder else Path(source.name)
+            beside_capture = _stem(source) in captures and not CAPTURE_SUFFIX.search(source.name)
+            in_output = folder and name.suffix == ".txt" and (folder / name).is_relative_to(output)
+            if in_output and (beside_capture if folder == output else output_is_inside):
                 skipped.add(source, "in the place of an output")
                 continue
-            name = home.name / name if home and len(inputs) > 1 else name
-            job = _Conversion(
-                source, name.as_posix(), (name if has_twin else _stem(name)).as_posix(), bool(home)
-            )
+            name = folder.name / name if folder and len(inputs) > 1 else name
+            stem = name if beside_capture else _stem(name)
+            job = _Conversion(source, name.as_posix(), stem.as_posix(), bool(folder))
             other = jobs.setdefault(job.stem.casefold(), job).source
             if other.resolve() != source.resolve():
                 raise UserError(
@@ -137,23 +132,25 @@ def _stem(path: Path) -> Path:
     return path.with_name(writing.without_suffix(path.name) or path.name)
 
 
-def _convert_one(reader: CaptureReader, to: str, home: Path, output: Path, job: _Conversion) -> Row:
-    """Convert one file. Paths are relative to `home`, as a worker may run in another folder."""
-    source, (suffix, text) = home / job.source, writing.TEXT_FORMATS[to]
+def _convert_one(reader: CaptureReader, cwd: Path, output: Path, job: _Conversion) -> Row:
+    """Convert one file. Paths are relative to `cwd`, as a worker may run in another folder."""
+    source = cwd / job.source
     row: Row = {}
     try:
         if is_capture(source):
             capture = reader.read(source)
-            traces = with_columns(named_after(TraceSet.from_traces([capture.trace]), job.name))
+            traces = with_splits_and_groups(
+                named_after(TraceSet.from_traces([capture.trace]), job.name)
+            )
             row["left_out"], warnings = capture.left_out, capture.warnings
         else:
-            with recording() as notes:
+            with collect_notes() as notes:
                 traces = read_traces(source, hints=reader.hints, name=job.name)
             warnings = [note.removeprefix(f"{source}: ") for note in notes]
-        visits = split_set(traces, reader.split) if reader.split else traces
-        targets = [output / name for name in _names(visits, job, suffix, len(traces), reader.split)]
+        visits = split_visits(traces, reader.split) if reader.split else traces
+        targets = [output / name for name in _names(visits, job, len(traces), reader.split)]
         for target, visit in zip(targets, visits, strict=True):
-            _write_once(home / target, text(visit), visits)
+            _write_once(cwd / target, wang_text(visit), visits)
     except UserError as error:
         return {"path": str(job.source), "error": str(error)}
     files = list(map(str, targets))
@@ -161,17 +158,15 @@ def _convert_one(reader: CaptureReader, to: str, home: Path, output: Path, job: 
     return row | ({"warning": " ".join(warnings)} if warnings else {})
 
 
-def _names(
-    visits: TraceSet, job: _Conversion, suffix: str, held: int, split: float | None
-) -> list[str]:
-    """Files named after the source, which `held` so many traces, unless that would lose a site."""
-    numbered = ".{}" if held > 1 else "-{}" if split else ""
-    names = [job.stem + numbered.format(number) + suffix for number in range(len(visits))]
+def _names(visits: TraceSet, job: _Conversion, count: int, split: float | None) -> list[str]:
+    """Paths for the visits of a file of `count` traces: its own name, unless that loses a site."""
+    numbered = ".{}" if count > 1 else "-{}" if split else ""
+    names = [job.stem + numbered.format(number) + ".txt" for number in range(len(visits))]
     site = site_of(job.name)
     has_sites = any(visits.tabs.flat) or (visits.labels != site).any()
     has_sites |= job.is_from_folder and site not in ("", UNMONITORED)
     if has_sites and not writing.reads_back(visits, names):
-        return writing.names_by_site(visits, job.stem.replace("/", "."), suffix)
+        return writing.names_by_site(visits, job.stem.replace("/", "."), ".txt")
     return names
 
 

@@ -13,8 +13,8 @@ from forensic_core.estimator import Method
 from traffic_fingerprinting.traces import Trace, TraceSet, Unit
 
 #: Seconds by which data may seem to leave early, as when a defense rounds its times.
-SLACK = 1e-3
-_LARGEST = 2**31 - 1
+TIME_TOLERANCE = 1e-3
+_MAX_SIZE = 2**31 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,8 +143,10 @@ def check_output(original: Trace, output: Any, unit: Unit) -> tuple[Trace, np.nd
     marked = np.ones(len(sizes), bool) if real is None else _checked_mask(real, len(sizes))
     if original.times is None:
         times = None
+    elif times is None:
+        raise InvalidOutput("returns no times, though the traces have them")
     else:
-        times = _checked_times(times, len(sizes))
+        times = _numbers(times, "times", len(sizes))
         order = np.argsort(times, kind="stable")
         sizes, times, marked = sizes[order], times[order], marked[order]
     needed = np.zeros(len(sizes), bool)
@@ -158,7 +160,7 @@ def check_output(original: Trace, output: Any, unit: Unit) -> tuple[Trace, np.nd
             )
         first = np.zeros(len(amounts), int)
         if original.times is not None:
-            first = np.searchsorted(times[carriers], original.times[data] - SLACK)
+            first = np.searchsorted(times[carriers], original.times[data] - TIME_TOLERANCE)
         ends = _end_offsets(amounts, capacity, first)
         if ends.max(initial=0) > capacity.sum():
             raise InvalidOutput(f"sends {direction} data before the page produced it")
@@ -212,7 +214,7 @@ def _numbers(values: Any, what: str, count: int | None = None) -> np.ndarray:
 def _checked_sizes(values: Any, unit: Unit) -> np.ndarray:
     sizes = _numbers(values, "sizes")
     lengths = np.abs(sizes)
-    if len(odd := sizes[(lengths < 1) | (lengths > _LARGEST) | (sizes != np.rint(sizes))]):
+    if len(odd := sizes[(lengths < 1) | (lengths > _MAX_SIZE) | (sizes != np.rint(sizes))]):
         raise InvalidOutput(
             f"returns a size of {odd[0]:g}, where a size is a whole number other than 0, "
             "positive when outgoing, and comes before the times"
@@ -220,12 +222,6 @@ def _checked_sizes(values: Any, unit: Unit) -> np.ndarray:
     if unit == "cell" and (lengths != 1).any():
         raise InvalidOutput(f"returns a size of {lengths.max():g} among cells, which are 1 or -1")
     return sizes.astype(np.int64)
-
-
-def _checked_times(values: Any, count: int) -> np.ndarray:
-    if values is None:
-        raise InvalidOutput("returns no times, though the traces have them")
-    return _numbers(values, "times", count)
 
 
 def _checked_mask(values: Any, count: int) -> np.ndarray:

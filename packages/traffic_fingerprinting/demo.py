@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from traffic_fingerprinting import datasets
-from traffic_fingerprinting.formats.wang import wang_text
+from traffic_fingerprinting.formats.text import wang_text
 
 SITES = 10
 

@@ -25,7 +25,7 @@ from traffic_fingerprinting.identification.calibration import (
 )
 from traffic_fingerprinting.identification.drift import TunnelCheck
 from traffic_fingerprinting.identification.matcher import Matcher
-from traffic_fingerprinting.identification.segmentation import FEATURE_SLOTS, MOST_LOADS, Segmenter
+from traffic_fingerprinting.identification.segmentation import FEATURE_SLOTS, MAX_LOADS, Segmenter
 from traffic_fingerprinting.tokens import FULL_PACKET
 
 M = TypeVar("M", bound=Method)
@@ -69,7 +69,7 @@ class MeanMarginCalibration(LogOddsCalibration):
 
     def evidence(self, scores: Scores) -> Evidence:
         single = super().evidence(scores).site
-        mixed = margins(scores.matcher, MOST_LOADS)
+        mixed = margins(scores.matcher, MAX_LOADS)
         # The matcher names overlapping loads, each with the evidence of the second strongest.
         second = np.sort(mixed)[:, -2:-1].max(axis=1, keepdims=True, initial=NO_EVIDENCE)
         evidence = np.maximum(single, np.minimum(mixed, second) / self.leads_["matcher"])

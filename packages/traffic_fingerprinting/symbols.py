@@ -1,4 +1,4 @@
-"""Zhuo's code, which PF shares: a packet is a word, the number of its 10-byte bin."""
+"""Packet sizes as words (the numbers of their 10-byte bins), and as Zhuo et al.'s letters."""
 
 import numpy as np
 
@@ -14,6 +14,7 @@ def words(sizes: np.ndarray, width: int = BIN_WIDTH) -> np.ndarray:
 
 
 def vocabulary_size(width: int = BIN_WIDTH) -> int:
+    """The number of distinct words."""
     return 2 * LARGEST // width + 1
 
 

@@ -23,6 +23,8 @@ class InvertedIndex(NamedTuple):
 
 def log_bins(values: np.ndarray, steps: int, shift: float = 0.0) -> np.ndarray:
     """Return the signed logarithmic bin of each value, with `steps` bins to each doubling."""
+    if values.dtype.kind == "i" and (largest := np.abs(values).max(initial=0)) < len(values) / 4:
+        return log_bins(np.r_[: largest + 1, -largest:0], steps, shift)[values]  # as a table
     # The offset keeps powers of two off the edges, where processors might round differently.
     bins = np.log2(1.0 + np.abs(values)) * steps + (shift + 1.01)
     return np.sign(values) * bins.astype(np.int64)
@@ -40,8 +42,10 @@ def hashed(kind: int, columns: Sequence[np.ndarray]) -> np.ndarray:
 
 def count_tokens(hashes: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct uint64 keys (a hash's low 32 bits, then its row) and their counts."""
-    keys, counts = np.unique(hashes << np.uint64(32) | rows.view(np.uint64), return_counts=True)
-    return keys, counts.astype(np.float32)
+    keys = hashes << np.uint64(32) | rows.view(np.uint64)
+    keys.sort()
+    starts = np.flatnonzero(np.append(len(keys) > 0, keys[1:] != keys[:-1]))
+    return keys[starts], np.diff(starts, append=len(keys)).astype(np.float32)
 
 
 def inverted_index(counted: Sequence[tuple[np.ndarray, np.ndarray]], traces: int) -> InvertedIndex:

@@ -195,7 +195,7 @@ class TraceSet:
         """The traces at these positions, or under this boolean mask."""
         wanted = np.asarray(indices)
         rows = np.arange(len(self))[wanted if wanted.size else []]
-        spans = [slice(self.offsets[row], self.offsets[row + 1]) for row in rows]
+        spans = list(map(slice, self.offsets[rows].tolist(), self.offsets[rows + 1].tolist()))
         times = self.times
         return replace(
             self,

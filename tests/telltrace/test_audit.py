@@ -1,5 +1,8 @@
+"""`telltrace traffic audit` and `defend`."""
+
 import json
 
+import numpy as np
 import pytest
 from joblib import parallel_config
 from toy_pages import visit_pages
@@ -7,27 +10,37 @@ from typer.testing import CliRunner
 
 from forensic_core.errors import UserError
 from telltrace.traffic import app
-from traffic_fingerprinting.formats.wang import wang_text
+from traffic_fingerprinting import datasets
+from traffic_fingerprinting.defenses import DEFENSES
+from traffic_fingerprinting.formats.text import wang_text
 
 HOSTILE = "<img src=x onerror=alert(1)>[bold]$x$"
 
 
-def run(*arguments):
+def run(*arguments, command="audit"):
     with parallel_config("sequential"):
         return CliRunner(env={"COLUMNS": "200"}).invoke(
-            app, ["audit", *map(str, arguments)], catch_exceptions=False
+            app, [command, *map(str, arguments)], catch_exceptions=False
         )
+
+
+def defend(*arguments):
+    return run(*arguments, command="defend")
+
+
+def write_sites(folder, traces):
+    for i, (trace, label) in enumerate(zip(traces, traces.labels, strict=True)):
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        (folder / label / f"visit{i}.txt").write_text(wang_text(trace))
+    return folder
 
 
 @pytest.fixture(scope="module")
 def audited(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("audit")
-    traces = visit_pages(range(4), 6)
-    for i, (trace, label) in enumerate(zip(traces, traces.labels, strict=True)):
-        site = folder / "tunnel" / label.replace("site0", HOSTILE)
-        site.mkdir(parents=True, exist_ok=True)
-        (site / f"visit{i}.txt").write_text(wang_text(trace))
-    (site / "blank.txt").touch()
+    folder, traces = tmp_path_factory.mktemp("audit"), visit_pages(range(4), 6)
+    labels = np.where(traces.labels == "site0", HOSTILE, traces.labels)
+    write_sites(folder / "tunnel", traces.labelled(labels))
+    (folder / "tunnel/site3/blank.txt").touch()
     return run(folder / "tunnel", "--report", folder / "out.html"), folder / "out.html"
 
 
@@ -106,3 +119,39 @@ def test_mistakes_are_named(tmp_path):
         run(tmp_path / "nowhere")
     with pytest.raises(UserError, match="html"):
         run("lab_tls", "--report", tmp_path / "trace.txt")
+
+
+@pytest.fixture
+def sites(tmp_path):
+    return write_sites(tmp_path / "off", visit_pages(range(2), 3))
+
+
+def test_traces_are_laid_out_like_the_input_with_their_costs_and_seed(sites, tmp_path):
+    result = defend(
+        sites, "--defense", "front:client_budget=50", "--seed", 7, "-o", tmp_path / "on"
+    )
+    before, written = datasets.load(sites), datasets.load(tmp_path / "on")
+    expected = DEFENSES.create("front", client_budget=50).apply(before, 7)
+    assert written.names.tolist() == before.names.tolist()
+    np.testing.assert_array_equal(written.sizes, expected.traces.sizes)
+    np.testing.assert_allclose(written.times, expected.traces.times, atol=1e-6)
+    about = json.loads((tmp_path / "on/telltrace.json").read_text())
+    assert about["seed"] == 7 and about["settings"]["server_budget"] == 1700
+    assert about["bandwidth_overhead"] == expected.bandwidth_overhead
+    assert f"{expected.bandwidth_overhead:+,.0%}" in result.stdout
+
+
+@pytest.mark.parametrize(("to", "name"), [("wflib", "on.npz"), ("maybenot", "on")])
+def test_other_formats_hold_the_same_packets(sites, tmp_path, to, name):
+    defend(sites, "--defense", "tamaraw", "--to", to, "-o", tmp_path / name)
+    expected = DEFENSES.create("tamaraw").apply(datasets.load(sites)).traces
+    np.testing.assert_array_equal(datasets.load(tmp_path / name).sizes > 0, expected.sizes > 0)
+
+
+def test_a_sweep_or_the_input_as_output_is_refused(sites, tmp_path):
+    before = datasets.load(sites).digest()
+    with pytest.raises(UserError, match="one output holds one"):
+        defend(sites, "--defense", "padding:probability=0.5,1", "-o", tmp_path / "on")
+    with pytest.raises(UserError):
+        defend(sites, "--defense", "padding", "-o", sites)
+    assert datasets.load(sites).digest() == before and not (tmp_path / "on").exists()

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from pcaps import exchange, pcap, visit
+from pcaps import exchange, pcap, visit, visit_capture, write_visits
 from typer.testing import CliRunner
 
 from forensic_core.errors import UserError
@@ -20,10 +20,7 @@ def folder(tmp_path_factory):
     """Captures, their traces, and a model of those."""
     folder = tmp_path_factory.mktemp("traffic")
     for site in range(3):
-        (folder / f"captures/{site}").mkdir(parents=True)
-        for number in range(4):
-            content = pcap(exchange(visit(site, number)))
-            (folder / f"captures/{site}/{number}.pcap").write_bytes(content)
+        write_visits(folder / "captures", site, range(4))
     assert run("convert", folder / "captures", "-o", folder / "traces").exit_code == 0
     result = run("train", folder / "traces", "-o", folder / "model", "--folds", 3)
     assert "3 sites from 12 visits" in result.stdout and "100.0%" in result.stdout
@@ -42,7 +39,7 @@ def test_json_has_a_line_for_each_input_and_a_failure_sets_the_status(folder, tm
 
 
 def test_table_and_csv_name_the_site_or_none(folder, tmp_path):
-    (tmp_path / "new.pcap").write_bytes(pcap(exchange(visit(50, 0))))
+    (tmp_path / "new.pcap").write_bytes(visit_capture(50, 0))
     arguments = "identify", folder / "model", tmp_path / "new.pcap", folder / "traces/2/1.txt"
     _, unknown, known = run(*arguments).stdout.splitlines()
     assert " named " not in unknown and " < " in unknown and " named " in known and " > " in known
@@ -74,17 +71,12 @@ def test_evaluate_gives_rates_a_curve_and_confusions(folder, tmp_path):
     assert max(row["curve"]["recall"]) == 2 / 3
     table = run(*arguments, "--report", tmp_path / "page.html").stdout
     assert all(text in table for text in ("named rightly", "66.7%", "promised", "taken for"))
-    assert (
-        json.loads(run(*arguments, "--base-rate", 0.01, "--format", "json").stdout)["base_rate"]
-        == 0.01
-    )
+    assert '"base_rate": 0.01,' in run(*arguments, "--base-rate", 0.01, "--format", "json").stdout
     assert "<img" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
 def test_update_reports_each_site_and_identify_counts_its_verdicts(folder, tmp_path, notes):
-    (tmp_path / "new/7").mkdir(parents=True)
-    for number in range(3):
-        (tmp_path / f"new/7/{number}.pcap").write_bytes(pcap(exchange(visit(7, number))))
+    write_visits(tmp_path / "new", 7, range(3))
     lines = run("update", folder / "model", tmp_path / "new", "-o", tmp_path / "model").stdout
     heading, *sites = (line.split() for line in lines.splitlines()[:5])
     assert heading == ["site", "visits", "named"] and ["7", "3", "100%"] in sites

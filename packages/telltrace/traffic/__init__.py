@@ -2,17 +2,17 @@
 
 import typer
 
-from telltrace.traffic import audit, convert, defend, evaluate, identify, record, train
+from telltrace.traffic import audit, identification, traces
 
 app = typer.Typer(help="Tell which site an encrypted page load went to.", no_args_is_help=True)
 for command in (
-    convert.convert,
-    train.train,
-    train.update,
-    identify.identify,
-    evaluate.evaluate,
+    traces.convert,
+    identification.train,
+    identification.update,
+    identification.identify,
+    identification.evaluate,
     audit.audit,
-    defend.defend,
-    record.record,
+    audit.defend,
+    traces.record,
 ):
     app.command()(command)

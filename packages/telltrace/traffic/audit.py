@@ -1,9 +1,10 @@
-"""`telltrace traffic audit`."""
+"""`telltrace traffic audit` and `defend`."""
 
 import json
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,10 +13,10 @@ import typer
 
 from forensic_core.text import for_terminal
 from telltrace.output import ClusterOption, outliving_pipe
-from telltrace.traffic.capture_options import Reader, with_reader
+from telltrace.traffic.capture_options import Reader, To, with_reader
 
 if TYPE_CHECKING:
-    from traffic_fingerprinting.audit.sections import Section
+    from traffic_fingerprinting.audit.report import Section
 
 _ROWS_SHOWN = 12
 _SHORTENED = ("sites", "tried")
@@ -42,6 +43,9 @@ def _percent(help: str, **options: Any) -> Any:
     return typer.Option(parser=_share, metavar="PERCENT", help=help, **options)
 
 
+OneObjectFormat = Annotated[
+    TableOrJson, typer.Option(case_sensitive=False, help="json prints one object.")
+]
 HeaderBytes = Annotated[
     int | None,
     typer.Option(
@@ -119,9 +123,7 @@ def audit(
     report: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Also write a page with charts.")
     ] = None,
-    format: Annotated[
-        TableOrJson, typer.Option(case_sensitive=False, help="json prints one object.")
-    ] = TableOrJson.table,
+    format: OneObjectFormat = TableOrJson.table,
     max_traces: Annotated[
         int, typer.Option(min=30, help="Attack a sample of about this many, if there are more.")
     ] = 3000,
@@ -134,8 +136,7 @@ def audit(
     from traffic_fingerprinting import datasets
     from traffic_fingerprinting.attacks import ATTACKS
     from traffic_fingerprinting.audit.gate import StoredAudit, gate
-    from traffic_fingerprinting.audit.report import TITLE, write_page
-    from traffic_fingerprinting.audit.sections import gate_verdict, sections
+    from traffic_fingerprinting.audit.report import TITLE, sections, write_page
     from traffic_fingerprinting.audit.summary import summarise
     from traffic_fingerprinting.defenses import variants
 
@@ -169,7 +170,7 @@ def audit(
         if format is TableOrJson.json:
             print(json.dumps(summary))
             if summary["gate"]:
-                typer.echo(for_terminal(gate_verdict(summary["gate"])), err=True)
+                typer.echo(sections(summary)["gate"].paragraphs[0], err=True)
         else:
             _print(sections(summary))
         if report:
@@ -185,22 +186,87 @@ def _named(sources: Sequence[str]) -> dict[str, str]:
     return short if len(short) == len(set(sources)) else {source: source for source in sources}
 
 
-def _print(sections: Sequence["Section"]) -> None:
+def _print(sections: dict[str, "Section"]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
     console = Console(markup=False, emoji=False, highlight=False)
-    for section in sections:
+    for key, section in sections.items():
         console.print(section.title, style="bold underline")
         for paragraph in section.paragraphs:
-            console.print(for_terminal(paragraph))
-        shown = section.rows[:_ROWS_SHOWN] if section.key in _SHORTENED else section.rows
+            console.print(paragraph)
+        shown = section.rows[:_ROWS_SHOWN] if key in _SHORTENED else section.rows
         if shown:
             columns = (Column(name, overflow="fold") for name in section.columns)
             table = Table(*columns, box=None, padding=(0, 1))
             for row in shown:
-                table.add_row(*map(for_terminal, row))
+                table.add_row(*row)
             console.print(table)
         if hidden := len(section.rows) - len(shown):
             console.print(f" ... and {hidden:,} more, which --report lists.")
         console.print()
+
+
+@with_reader(retransmissions=True)
+def defend(
+    reader: Reader,
+    data: Annotated[str, typer.Argument(help="Captures, traces, or a data set's name.")],
+    defense: Annotated[
+        list[str],
+        typer.Option(
+            metavar="SPEC",
+            help="A name such as tamaraw, or module:name for your own. Settings follow, as in "
+            "tamaraw:multiple=100.",
+        ),
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT", help="A new folder, or a .npz file.")
+    ],
+    to: To = None,
+    header_bytes: HeaderBytes = None,
+    seed: Annotated[int, typer.Option(min=0, help="Fixes the defense's random draws.")] = 0,
+    format: OneObjectFormat = TableOrJson.table,
+) -> None:
+    """Simulate a defense and write the defended traces, with the overheads and the seed."""
+    from forensic_core.errors import NotApplicable, UserError
+    from traffic_fingerprinting import datasets, formats
+    from traffic_fingerprinting.defenses import Overheads, format_overhead, simulate, variants
+
+    variant, *others = (each for spec in defense for each in variants(spec))
+    if others:
+        raise UserError(
+            f"That is {1 + len(others)} defenses, and one output holds one. Give one defense and "
+            "one value for each setting; `audit` compares several."
+        )
+    formats.check_destination(output, to)
+    traces = datasets.load(data, reader)
+    try:
+        defended = simulate(variant.defense, traces, seed)
+    except NotApplicable as error:
+        raise UserError(f"The defense {variant.name} {error}.") from None
+    costs = Overheads.simulated(traces, defended, header_bytes)
+    stages = [
+        {"settings": stage.get_params(), "version": stage.version}
+        for stage in variant.defense.stages
+    ]
+    made_by = stages[0] if len(stages) == 1 else {"stages": stages}
+    about = {
+        "defense": variant.name,
+        **json.loads(json.dumps(made_by, default=repr)),
+        "seed": seed,
+        "traces": len(traces),
+        **asdict(costs),
+    }
+    formats.export(defended.traces, output, to, about)
+    if format is TableOrJson.json:
+        print(json.dumps({"output": str(output)} | about))
+        return
+    typer.echo(
+        for_terminal(
+            f"Wrote {len(traces):,} traces to {output}, defended by {variant.name} with seed "
+            f"{seed}. Extra bytes: {format_overhead(costs.bandwidth_overhead)}, or "
+            f"{format_overhead(costs.wire_overhead)} on the wire, in {costs.packets:,} packets "
+            f"({format_overhead(costs.packet_overhead)}). "
+            f"Extra time: {format_overhead(costs.time_overhead)}."
+        )
+    )

@@ -19,36 +19,6 @@ def _option(name: str, metavar: str | None, help: str, **limits: Any) -> Any:
     return typer.Option(name, metavar=metavar, help=help, rich_help_panel="Reading", **limits)
 
 
-Clients = Annotated[
-    list[str] | None,
-    _option("--client", "IP", "The client's address, if it cannot be inferred. May be repeated."),
-]
-Hosts = Annotated[
-    list[str] | None,
-    _option("--host", "IP", "Keep only packets to or from this address. May be repeated."),
-]
-Ports = Annotated[
-    list[int] | None,
-    _option("--port", "PORT", "Keep only this server port. May be repeated.", min=0, max=65535),
-]
-Retransmissions = Annotated[
-    bool, _option("--retransmissions", None, "Keep TCP bytes that were sent again.")
-]
-Split = Annotated[
-    float | None,
-    _option("--split", "SECONDS", "Start a new visit after each silence longer than this."),
-]
-Columns = Annotated[
-    list[str] | None,
-    _option(
-        "--column",
-        "NAME=ROLE",
-        "What a table's column holds, by its name or its place from 1: pkt=size, 1=time_ms, "
-        "delta=gap, flag=outgoing, id=ignore. May be repeated.",
-    ),
-]
-
-
 class TraceFormat(StrEnum):
     wang = "wang"
     wflib = "wflib"
@@ -92,12 +62,36 @@ def with_reader(*, retransmissions: bool) -> Callable[[Command], Command]:
 
 def _make_reader(
     *,
-    client: Clients = None,
-    host: Hosts = None,
-    port: Ports = None,
-    retransmissions: Retransmissions = False,
-    split: Split = None,
-    column: Columns = None,
+    client: Annotated[
+        list[str] | None,
+        _option(
+            "--client", "IP", "The client's address, if it cannot be inferred. May be repeated."
+        ),
+    ] = None,
+    host: Annotated[
+        list[str] | None,
+        _option("--host", "IP", "Keep only packets to or from this address. May be repeated."),
+    ] = None,
+    port: Annotated[
+        list[int] | None,
+        _option("--port", "PORT", "Keep only this server port. May be repeated.", min=0, max=65535),
+    ] = None,
+    retransmissions: Annotated[
+        bool, _option("--retransmissions", None, "Keep TCP bytes that were sent again.")
+    ] = False,
+    split: Annotated[
+        float | None,
+        _option("--split", "SECONDS", "Start a new visit after each silence longer than this."),
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        _option(
+            "--column",
+            "NAME=ROLE",
+            "What a table's column holds, by its name or its place from 1: pkt=size, 1=time_ms, "
+            "delta=gap, flag=outgoing, id=ignore. May be repeated.",
+        ),
+    ] = None,
 ) -> "CaptureReader":
     from traffic_fingerprinting.capture.reading import CaptureReader
 

@@ -17,14 +17,14 @@ from forensic_core import progress
 from forensic_core.estimator import Method
 from forensic_core.fanout import in_threads
 
-MOST_NODES = 50_000_000  # 10 bytes each
+MAX_NODES = 50_000_000  # 10 bytes each
 _ROW_BITS = 32
 _ROW_MASK = (1 << _ROW_BITS) - 1
 
 
 @dataclass(kw_only=True)
 class Forest(Method):
-    """Bootstrapped, full-depth Gini trees, as scikit-learn's. It stops growing at `MOST_NODES`."""
+    """Bootstrapped, full-depth Gini trees, as scikit-learn's. It stops growing at `MAX_NODES`."""
 
     trees: int = 1000
     seed: int = 0
@@ -41,7 +41,7 @@ class Forest(Method):
             return grow(values, ranks, targets, draws, int(rng.integers(2**32)))
 
         first = grow_tree(0)
-        count = min(self.trees, max(MOST_NODES // len(first[0]), 1))
+        count = min(self.trees, max(MAX_NODES // len(first[0]), 1))
         if count < self.trees:
             progress.note(f"Growing {count} of {self.trees} trees, to bound the forest's memory.")
         grown = [first, *in_threads(grow_tree, range(1, count), "Growing trees")]

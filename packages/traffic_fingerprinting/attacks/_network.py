@@ -10,15 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from forensic_core import cache, training
-from traffic_fingerprinting.attack import Attack
-from traffic_fingerprinting.attacks._settings import fitted_length, require_positive
+from traffic_fingerprinting.attack import Attack, fitted_length
 from traffic_fingerprinting.datasets.splitting import held_out
 from traffic_fingerprinting.symbols import LARGEST
 from traffic_fingerprinting.traces import TraceSet
 
 _USUAL_EPOCHS = 30
-_MOST_EPOCHS = 100
-_FEWEST_UPDATES = 1200
+_MAX_EPOCHS = 100
+_MIN_UPDATES = 1200
 _VALIDATION_SHARE = 0.1
 _PREDICTION_BATCH = 128
 
@@ -39,9 +38,6 @@ class NetworkAttack(Attack):
     batch_size: int | None = None
     learning_rate: float = 0.001
     patience: int | None = None
-
-    def __post_init__(self) -> None:
-        require_positive(self, "epochs", "batch_size", "patience")
 
     @abstractmethod
     def _build(self, classes: int) -> nn.Module:
@@ -73,7 +69,7 @@ class NetworkAttack(Attack):
         rows = np.flatnonzero(~held)
         size = self.batch_size_ = self.batch_size or int(np.clip(len(rows) // 40, 16, 128))
         steps = max(len(rows) // max(size, 2), 1)  # batch norm cannot learn from one trace
-        needed = np.clip(math.ceil(_FEWEST_UPDATES / steps), _USUAL_EPOCHS, _MOST_EPOCHS)
+        needed = np.clip(math.ceil(_MIN_UPDATES / steps), _USUAL_EPOCHS, _MAX_EPOCHS)
         self.epochs_ = self.epochs or int(needed)
 
         def batches(rows: np.ndarray, count: int) -> Iterator[training.Batch]:
@@ -122,10 +118,6 @@ class PacketNetwork(NetworkAttack):
     """
 
     length: int | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_positive(self, "length")
 
     def _values(self, traces: TraceSet) -> np.ndarray:
         """What the network sees of each packet: (packets,) or (channels, packets)."""

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 # Classes that a defense has made alike would otherwise take minutes a pair at CUMUL's costs.
 _MAX_ITERATIONS = 20_000
-_DECISIONS_AT_ONCE = 5_000_000
+_DECISIONS_PER_BATCH = 5_000_000
 
 
 @dataclass(kw_only=True)
@@ -42,7 +42,7 @@ class SVM(Method):
 
     def votes(self, points: np.ndarray) -> np.ndarray:
         """(n, classes): contests won, plus a fraction that breaks ties by the margins."""
-        step = max(1, _DECISIONS_AT_ONCE // (len(self.starts_) ** 2 + len(self.vectors_)))
+        step = max(1, _DECISIONS_PER_BATCH // (len(self.starts_) ** 2 + len(self.vectors_)))
         return np.vstack([self._votes(points[i : i + step]) for i in range(0, len(points), step)])
 
     def _votes(self, points: np.ndarray) -> np.ndarray:

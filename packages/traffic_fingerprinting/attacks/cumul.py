@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import ClassVar
 
 import numpy as np
 
 from forensic_core import progress
 from forensic_core.errors import NotApplicable, UserError
 from traffic_fingerprinting.attack import Attack
-from traffic_fingerprinting.attacks._settings import require_positive
 from traffic_fingerprinting.attacks._svm import SVM
 from traffic_fingerprinting.datasets.splitting import fold_numbers
 from traffic_fingerprinting.traces import Trace, TraceSet
@@ -31,14 +29,12 @@ class Cumul(Attack):
         gamma: The RBF kernel's width. By default it is cross-validated over `GAMMAS`.
     """
 
-    version: ClassVar[int] = 1
-
     points: int = 100
     cost: float | None = None
     gamma: float | None = None
 
     def __post_init__(self) -> None:
-        require_positive(self, "points")
+        super().__post_init__()
         if any(value is not None and not value > 0 for value in (self.cost, self.gamma)):
             raise UserError("cumul's cost and gamma must be positive.")
 

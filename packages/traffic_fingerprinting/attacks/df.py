@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import nn
@@ -21,8 +20,6 @@ class DF(PacketNetwork):
     Args:
         block_dropout: The share of activations dropped after each block of convolutions.
     """
-
-    version: ClassVar[int] = 1
 
     learning_rate: float = 0.002
     block_dropout: float = 0.1

@@ -10,7 +10,6 @@ from forensic_core import progress
 from traffic_fingerprinting.attack import Attack
 from traffic_fingerprinting.attacks import _neighbours
 from traffic_fingerprinting.attacks._forest import Forest
-from traffic_fingerprinting.attacks._settings import require_positive
 from traffic_fingerprinting.traces import TraceSet
 
 _LONGEST_SECONDS = 86_400  # later packets count as in the last second
@@ -26,14 +25,10 @@ class KFP(Attack):
         neighbours: How many must agree, in the open world.
     """
 
-    version: ClassVar[int] = 1
     uses_times: ClassVar[bool] = True
 
     trees: int = 1000
     neighbours: int = 3
-
-    def __post_init__(self) -> None:
-        require_positive(self, "trees", "neighbours")
 
     def _fit(self, traces: TraceSet, targets: np.ndarray) -> None:
         features = kfp_features(traces)

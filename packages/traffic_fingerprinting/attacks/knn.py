@@ -10,12 +10,11 @@ from numpy.typing import ArrayLike
 from forensic_core import progress
 from traffic_fingerprinting.attack import Attack
 from traffic_fingerprinting.attacks import _neighbours
-from traffic_fingerprinting.attacks._settings import require_positive
 from traffic_fingerprinting.symbols import LARGEST
 from traffic_fingerprinting.traces import Trace, TraceSet
 
 _WANTED_UPDATES = 3000
-_MOST_PASSES = 10
+_MAX_PASSES = 10
 _POSITIONS = 300
 _BLOCK, _BLOCKS = 30, 100
 _COMPARED = 5  # nearest points of the same class, and of others
@@ -33,14 +32,10 @@ class WangKNN(Attack):
         passes: Of weight learning over the monitored traces. By default 1; up to 10 on small sets.
     """
 
-    version: ClassVar[int] = 1
     uses_times: ClassVar[bool] = True
 
     neighbours: int | None = None
     passes: int | None = None
-
-    def __post_init__(self) -> None:
-        require_positive(self, "neighbours", "passes")
 
     def _fit(self, traces: TraceSet, targets: np.ndarray) -> None:
         order = np.argsort(targets, kind="stable")
@@ -49,7 +44,7 @@ class WangKNN(Attack):
         rng = np.random.default_rng(self.seed)
         self.weights_ = rng.uniform(0.5, 1.5, self.known_.shape[1:]).astype(np.float32)
         monitored = np.flatnonzero(self.targets_ != _neighbours.unmonitored_class(self.classes_))
-        self.passes_ = self.passes or np.clip(_WANTED_UPDATES // len(monitored), 1, _MOST_PASSES)
+        self.passes_ = self.passes or np.clip(_WANTED_UPDATES // len(monitored), 1, _MAX_PASSES)
         points = np.tile(rng.permutation(monitored), self.passes_)
         for point in progress.track(points, "Learning weights"):
             update_weights(self.weights_, self.known_, self.targets_ == self.targets_[point], point)

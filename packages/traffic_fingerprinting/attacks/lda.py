@@ -1,7 +1,6 @@
 """PF with Latent Dirichlet Allocation in place of PLSI, which the paper leaves as future work."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,8 +12,6 @@ from traffic_fingerprinting.attacks.pf import PF, tf_idf
 @dataclass(kw_only=True)
 class LDA(PF):
     """PF with LDA as its topic model. Its settings are PF's."""
-
-    version: ClassVar[int] = 1
 
     known: str = "folded"  # as is usual with LDA
 

@@ -1,13 +1,11 @@
 """Length Fingerprinting, the PF paper's control: the same kNN on raw signed packet lengths."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
-from traffic_fingerprinting.attack import Attack
+from traffic_fingerprinting.attack import Attack, fitted_length
 from traffic_fingerprinting.attacks import _neighbours
-from traffic_fingerprinting.attacks._settings import fitted_length, require_positive
 from traffic_fingerprinting.traces import TraceSet
 
 
@@ -20,13 +18,8 @@ class LF(Attack):
         length: The packets compared. By default, enough for nine training traces in ten.
     """
 
-    version: ClassVar[int] = 1
-
     neighbours: int = 1
     length: int | None = None
-
-    def __post_init__(self) -> None:
-        require_positive(self, "neighbours", "length")
 
     def _fit(self, traces: TraceSet, targets: np.ndarray) -> None:
         order = np.argsort(targets, kind="stable")

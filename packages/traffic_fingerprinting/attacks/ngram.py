@@ -13,7 +13,7 @@ from traffic_fingerprinting.attacks._ngram.features import Embedder, stack
 from traffic_fingerprinting.attacks._ngram.kernel import Embedding, Index, coverage
 from traffic_fingerprinting.traces import TraceSet
 
-_PAIRS_AT_ONCE = 30_000_000
+_PAIRS_PER_BATCH = 30_000_000
 _MIN_RIDGE = 1e-3  # below this, single precision cannot factorise the kernel of duplicates
 
 
@@ -114,7 +114,7 @@ class NGram(Attack):
         """
         known, sites = self.dual_.shape
         scores = np.empty((queries.tokens.shape[0], sites))
-        step = max(1, _PAIRS_AT_ONCE // known)
+        step = max(1, _PAIRS_PER_BATCH // known)
         for start in range(0, len(scores), step):
             rows = slice(start, start + step)
             similarity = self._index.similarity(queries.take(rows), self.weights_)

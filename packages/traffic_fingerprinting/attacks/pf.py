@@ -6,11 +6,11 @@ from typing import ClassVar
 import numpy as np
 from scipy.sparse import csr_array
 
+from forensic_core.errors import unknown
 from forensic_core.estimator import State
 from traffic_fingerprinting import symbols
 from traffic_fingerprinting.attack import Attack
 from traffic_fingerprinting.attacks import _neighbours, _topics
-from traffic_fingerprinting.attacks._settings import require_choice, require_positive
 from traffic_fingerprinting.traces import TraceSet
 
 # The paper's equation for similarity is lost; these are its candidates, and the plain distance.
@@ -18,6 +18,13 @@ WEIGHTINGS = {
     "ratio": lambda shared, distance: shared / distance,
     "damped": lambda shared, distance: shared / (1 + distance),
     "none": lambda shared, distance: 1 / distance,
+}
+_CHOICES = {
+    "metric": ["euclidean", "cosine"],
+    "compare_to": ["trace", "class"],
+    "weighting": [*WEIGHTINGS, "auto"],
+    "shared": ["distinct", "repeated"],
+    "known": ["fitted", "folded"],
 }
 _TRIAL_QUERIES = 2000  # training traces on which `weighting="auto"` compares those
 
@@ -38,7 +45,6 @@ class PF(Attack):
         known: Training traces keep their `fitted` topics, or are `folded` in like test traces.
     """
 
-    version: ClassVar[int] = 1
     needs_sizes: ClassVar[bool] = True
 
     topics: int | None = None
@@ -52,12 +58,10 @@ class PF(Attack):
     known: str = "fitted"
 
     def __post_init__(self) -> None:
-        require_positive(self, "topics", "iterations", "neighbours", "bin_width")
-        require_choice(self, "metric", "euclidean", "cosine")
-        require_choice(self, "compare_to", "trace", "class")
-        require_choice(self, "weighting", *WEIGHTINGS, "auto")
-        require_choice(self, "shared", "distinct", "repeated")
-        require_choice(self, "known", "fitted", "folded")
+        super().__post_init__()
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise unknown(name, getattr(self, name), choices)
 
     def _fit(self, traces: TraceSet, targets: np.ndarray) -> None:
         order = np.argsort(targets, kind="stable")

@@ -12,15 +12,14 @@ from traffic_fingerprinting import symbols
 from traffic_fingerprinting.attack import Attack
 from traffic_fingerprinting.attacks import _hmmer
 from traffic_fingerprinting.attacks._neighbours import unmonitored_class
-from traffic_fingerprinting.attacks._settings import require_positive
 from traffic_fingerprinting.datasets.splitting import ranks
 from traffic_fingerprinting.traces import TraceSet
 
 _FULL_SIZES = (1448, 1460)
 _PACKETS_PER_FULL = 50  # one full-size packet is kept for this many of the sequence's length
-_CONTENDER = 0.6  # of the best filter score
-_WEAK_BITS = 0.1  # a letter; under this, the filter's ranking is little better than noise
-_MOST_CANDIDATES = 40
+_MIN_FILTER_SHARE = 0.6  # of the best filter score
+_WEAK_BITS = 0.1  # for each letter; under this, the filter's ranking is little better than noise
+_MAX_CANDIDATES = 40
 _THRESHOLD_TRACES = 100
 
 
@@ -51,7 +50,7 @@ class PHMM(Attack):
     margin: float = added_setting(60.0, before=0.0)
 
     def __post_init__(self) -> None:
-        require_positive(self, "packets", "repeats", "candidates")
+        super().__post_init__()
         if not 0 <= self.fragment_share <= 1:
             raise UserError(f"fragment_share must lie from 0 to 1, not {self.fragment_share}.")
 
@@ -106,8 +105,8 @@ class PHMM(Attack):
         places = np.argsort(np.argsort(-rough, axis=1, kind="stable"), axis=1)
         best = rough.max(axis=1, keepdims=True)
         weak = best < _WEAK_BITS * np.array([[len(sequence)] for sequence in sequences])
-        contenders = (places < self.candidates) & (rough >= _CONTENDER * best)
-        return contenders | ((weak | (rough > best - self.margin)) & (places < _MOST_CANDIDATES))
+        leading = (places < self.candidates) & (rough >= _MIN_FILTER_SHARE * best)
+        return leading | ((weak | (rough > best - self.margin)) & (places < _MAX_CANDIDATES))
 
     def _sequences(self, traces: TraceSet) -> list[str]:
         """Each trace in Zhuo's letters, less most of its full-size and repeated packets."""

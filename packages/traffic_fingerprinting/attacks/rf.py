@@ -9,13 +9,13 @@ import torch
 from torch import nn
 
 from forensic_core.errors import UserError
+from traffic_fingerprinting.attack import fitted_length
 from traffic_fingerprinting.attacks._network import NetworkAttack
-from traffic_fingerprinting.attacks._settings import fitted_length
 from traffic_fingerprinting.symbols import LARGEST
 from traffic_fingerprinting.traces import TraceSet
 
 _PACKETS = 5000
-_FEWEST_SLOTS, _MOST_SLOTS = 128, 1800
+_MIN_SLOTS, _MAX_SLOTS = 128, 1800
 _LONGEST_DURATION = 80.0
 
 
@@ -28,7 +28,6 @@ class RobustFingerprinting(NetworkAttack):
         duration: The seconds that they span. By default it fits the training traces, up to 80.
     """
 
-    version: ClassVar[int] = 1
     needs_times: ClassVar[bool] = True
 
     learning_rate: float = 5e-4
@@ -39,13 +38,13 @@ class RobustFingerprinting(NetworkAttack):
         super().__post_init__()
         if self.duration is not None and not self.duration > 0:
             raise UserError(f"rf's duration must be positive, not {self.duration}.")
-        if self.slots is not None and self.slots < _FEWEST_SLOTS:
-            raise UserError(f"rf needs at least {_FEWEST_SLOTS} slots, not {self.slots}.")
+        if self.slots is not None and self.slots < _MIN_SLOTS:
+            raise UserError(f"rf needs at least {_MIN_SLOTS} slots, not {self.slots}.")
 
     def _fit(self, traces: TraceSet, targets: np.ndarray) -> None:
         usual = np.quantile(traces.durations, 0.95)
         self.duration_ = self.duration or float(np.clip(usual, 1e-3, _LONGEST_DURATION))
-        self.slots_ = self.slots or int(np.clip(fitted_length(traces), _FEWEST_SLOTS, _MOST_SLOTS))
+        self.slots_ = self.slots or int(np.clip(fitted_length(traces), _MIN_SLOTS, _MAX_SLOTS))
         self.channels_ = 1 + traces.has_sizes
         super()._fit(traces, targets)
 

@@ -13,7 +13,6 @@ from traffic_fingerprinting.traces import TraceSet
 class TikTok(DF):
     """Direction times time takes the place of direction. DF's channel of sizes stays."""
 
-    version: ClassVar[int] = 1
     needs_times: ClassVar[bool] = True
 
     def _values(self, traces: TraceSet) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Triplet Fingerprinting (Sirinam et al., CCS 2019): few-shot matching of learned embeddings."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -9,7 +8,6 @@ from torch import Tensor, nn
 
 from forensic_core.errors import NotApplicable
 from traffic_fingerprinting.attacks._network import PacketNetwork
-from traffic_fingerprinting.attacks._settings import require_positive
 from traffic_fingerprinting.attacks.df import convolutional_blocks
 from traffic_fingerprinting.datasets.splitting import ranks
 from traffic_fingerprinting.traces import TraceSet
@@ -30,14 +28,8 @@ class TripletFingerprinting(PacketNetwork):
         margin: How much more alike, in cosine, visits to one site must be than visits to two.
     """
 
-    version: ClassVar[int] = 1
-
     dimensions: int = 64
     margin: float = 0.1
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_positive(self, "dimensions")
 
     def _fit(self, traces: TraceSet, targets: np.ndarray) -> None:
         if np.bincount(targets).max() < 2:

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from traffic_fingerprinting.attacks._network import PacketNetwork
-from traffic_fingerprinting.attacks._settings import require_positive
 from traffic_fingerprinting.traces import TraceSet
 
 _METADATA_UNITS, _HIDDEN_UNITS = 32, 1024
@@ -24,14 +23,9 @@ class VarCNN(PacketNetwork):
         width: The channels of the first stage, which double in each of the next three.
     """
 
-    version: ClassVar[int] = 1
     uses_times: ClassVar[bool] = True
 
     width: int = 64
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_positive(self, "width")
 
     def _fit(self, traces: TraceSet, targets: np.ndarray) -> None:
         totals = metadata(traces)

@@ -1,7 +1,7 @@
 """Auditing a tunnel: its leakage, the costs of defenses, and flaws in the data.
 
-`pipeline.audit` measures, `summary` turns its result into one JSON object, and `sections` and
-`report` render that object as text and as a page.
+`pipeline.audit` measures, `summary` turns its result into one JSON object, and `report`
+renders that object as text and as a page.
 """
 
 from traffic_fingerprinting.audit.bounds import Bounds

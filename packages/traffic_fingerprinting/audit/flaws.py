@@ -16,9 +16,9 @@ from traffic_fingerprinting.datasets.copies import copy_numbers, repeats
 from traffic_fingerprinting.datasets.splitting import fold_numbers, groups
 from traffic_fingerprinting.traces import TraceSet
 
-_FAILED_LOAD = 0.05  # of the median length of its site's visits
+_MIN_LENGTH = 0.05  # of the median length of its site's visits
 _CUT_SHARE = 0.2  # of traces, from most sites, that stop at the greatest length
-_MIN_CUT = 5  # fewer may tie by chance
+_MIN_CUT_TRACES = 5  # fewer may tie by chance
 _LONG_LOAD = 10  # times the median duration,
 _LONG_SECONDS = 30, 180  # held within these
 _EXAMPLES = 3
@@ -74,14 +74,13 @@ def trace_flaws(everything: TraceSet, partition: Partition) -> Iterator[Flaw]:
         )
     yield from _copies(everything.without_empty(), partition)
     yield from _abnormal_loads(partition.traces)
-    if len(
-        untested := np.setdiff1d(partition.traces.labels, partition.traces.labels[partition.tested])
-    ):
+    labels = partition.traces.labels
+    if len(untested := np.setdiff1d(labels, labels[partition.tested])):
         yield Flaw(
             "untested sites",
             f"{_examples(untested, 'sites')} lack a training or a test visit, and have no score.",
         )
-    known = np.append(partition.traces.labels, ["", UNMONITORED])
+    known = np.append(labels, ["", UNMONITORED])
     if len(unknown := np.setdiff1d(everything.without_empty().labels, known)):
         yield Flaw(
             "unknown sites",
@@ -120,14 +119,14 @@ def _abnormal_loads(traces: TraceSet) -> Iterator[Flaw]:
     sites, site = np.unique(traces.labels, return_inverse=True)
     lengths = traces.lengths
     medians = np.array([np.median(lengths[site == each]) for each in range(len(sites))])
-    if (short := lengths < _FAILED_LOAD * medians[site]).any():
+    if (short := lengths < _MIN_LENGTH * medians[site]).any():
         yield Flaw(
             "failed loads",
-            f"{_examples(traces.names[short])} have under {_FAILED_LOAD:.0%} of their site's usual "
+            f"{_examples(traces.names[short])} have under {_MIN_LENGTH:.0%} of their site's usual "
             "packets. They stay in the scores.",
         )
     longest = lengths == lengths.max()
-    common = longest.mean() > _CUT_SHARE and longest.sum() >= _MIN_CUT
+    common = longest.mean() > _CUT_SHARE and longest.sum() >= _MIN_CUT_TRACES
     if common and len(np.unique(site[longest])) > len(sites) / 2:
         yield Flaw(
             "cut traces",

@@ -124,7 +124,7 @@ class Scenario:
             overheads = Overheads.simulated(traces, defended, self.header_bytes)
             traces = defended.traces
         seen = self.partition.with_traces(as_cells_if_uniform(traces))
-        predictions = self._predict(self.attacks, seen)
+        predictions = self._predict(self.named_attacks, seen)
         truth = traces.labels[seen.tested]
         rates = {key: float(np.mean(each.labels == truth)) for key, each in predictions.items()}
         strongest = max(rates, key=rates.__getitem__)
@@ -141,21 +141,24 @@ class Scenario:
             variant=variant,
         )
 
-    def attack_named(self, name: str) -> Attack:
-        """Return the attack that results call `name`."""
-        return next(attack for attack in self.attacks if attack_name(attack) == name.split()[0])
+    @property
+    def named_attacks(self) -> dict[str, Attack]:
+        """The attacks by their names in results. One that is given again gets a number."""
+        named: dict[str, Attack] = {}
+        for number, attack in enumerate(self.attacks, 1):
+            kind, module = type(attack), type(attack).__module__.rpartition(".")[2]
+            name = plugins.reference(kind) if plugins.is_plugin(kind) else module
+            named[f"{name} #{number}" if name in named else name] = attack
+        return named
 
-    def _predict(self, attacks: Sequence[Attack], seen: Partition) -> dict[str, Predictions]:
+    def _predict(self, attacks: dict[str, Attack], seen: Partition) -> dict[str, Predictions]:
         """Return the held-out predictions of each attack that can use these traces."""
-        found, refusals = dict[str, Predictions](), []
-        for attack in attacks:
-            name = attack_name(attack)
+        found, refusals = {}, []
+        for name, attack in attacks.items():
             try:
-                held_out = cross_predict(attack, seen.traces, seen.folds)
+                found[name] = cross_predict(attack, seen.traces, seen.folds)
             except NotApplicable as error:
                 refusals.append(f"{name} {error}")
-            else:  # one attack may be given at several settings
-                found[f"{name} #{len(found) + 1}" if name in found else name] = held_out
         if not found:
             raise NotApplicable("; ".join(refusals))
         return found
@@ -163,7 +166,7 @@ class Scenario:
     def _bounds(self, predictions: dict[str, Predictions], seen: Partition) -> Bounds:
         if REFERENCE_ATTACK not in predictions:
             reference = ATTACKS.create(REFERENCE_ATTACK, seed=self.seed)
-            predictions = predictions | self._predict([reference], seen)
+            predictions = predictions | self._predict({REFERENCE_ATTACK: reference}, seen)
         truth = seen.traces.labels[seen.tested]
         # Square roots give the Hellinger distance, which also heeds the unlikely sites.
         features = {name: np.sqrt(each.scores) for name, each in predictions.items()}
@@ -174,12 +177,6 @@ class Scenario:
 def default_attacks(seed: int) -> list[Attack]:
     """Return the attacks that an audit runs unless it is given others."""
     return [ATTACKS.create(name, seed=seed, **chosen) for name, chosen in DEFAULT_ATTACKS.items()]
-
-
-def attack_name(attack: Attack) -> str:
-    """Return the name by which `--attack` selects this attack."""
-    kind = type(attack)
-    return plugins.reference(kind) if plugins.is_plugin(kind) else kind.__module__.split(".")[-1]
 
 
 def measured(results: Iterable[Result | NotMeasured | None]) -> list[Result]:

@@ -44,12 +44,10 @@ class OpenWorldScenario:
 
     Attributes:
         others: Unmonitored visits. With None, half of the sites stand in for them in each draw.
-        defense: A defense to simulate on all of them.
     """
 
     partition: Partition
     others: TraceSet | None
-    defense: Defense | None = None
 
     @classmethod
     def of(cls, partition: Partition, others: TraceSet | None) -> Self | None:
@@ -60,44 +58,47 @@ class OpenWorldScenario:
             return cls(partition, others)
         return cls(partition, None) if sites >= MIN_SITES else None
 
-    def draw(self, attack: Attack, seed: int) -> DrawCounts | None:
-        """Draw sites, train and calibrate as `traffic train` does, and count the verdicts.
-
-        Returns None if the attack cannot be calibrated on these traces.
-        """
+    def draw(self, seed: int) -> tuple[TraceSet, np.ndarray]:
+        """Draw monitored and unmonitored sites. Returns their visits, and which are tested."""
         rng = np.random.default_rng(seed)
-        watched, others = self.partition, self.others
+        monitored, others = self.partition, self.others
         if others is None:
-            sites = rng.permutation(np.unique(watched.traces.labels[watched.tested]))
-            chosen = np.isin(watched.traces.labels, sites[: len(sites) // 2])
-            watched, others = watched.take(chosen), as_unmonitored(watched.traces.take(~chosen))
-        limit = math.ceil(_DRAW_WORK / work_per_trace(watched.traces))
-        watched = watched.sample(limit, seed)
+            sites = rng.permutation(np.unique(monitored.traces.labels[monitored.tested]))
+            chosen = np.isin(monitored.traces.labels, sites[: len(sites) // 2])
+            monitored, others = (
+                monitored.take(chosen),
+                as_unmonitored(monitored.traces.take(~chosen)),
+            )
+        limit = math.ceil(_DRAW_WORK / work_per_trace(monitored.traces))
+        monitored = monitored.sample(limit, seed)
         others = others.take(np.sort(rng.permutation(len(others))[:limit]))
-        masks = list(watched.masks())
+        masks = list(monitored.masks())
         tested = np.append(masks[seed % len(masks)], held_out(others, 0.5, seed))
+        return TraceSet.concatenate([monitored.traces, others]), tested
 
-        traces = TraceSet.concatenate([watched.traces, others])
-        try:
-            traces = simulate(self.defense, traces, seed).traces if self.defense else traces
-            traces = as_cells_if_uniform(traces)
-            model = Identifier(attack=attack, folds=_CALIBRATION_FOLDS)
-            model.fit_visits(traces.take(~tested))
-            with model.attack_.trusting_direction():
-                loads = model.judge(test := traces.take(tested), FPR, top=1)
-        except UserError:
-            return None
-        named = np.array([load.verdict == NAMED for load in loads])
-        correct = test.labels == [load.candidates[0].label for load in loads]
-        other = test.labels == UNMONITORED
-        return DrawCounts(
-            found=int(np.sum(named & correct)),
-            monitored=int(np.sum(~other)),
-            false_alarms=int(np.sum(named & other)),
-            unmonitored=int(np.sum(other)),
-            monitored_sites=len(np.unique(test.labels[~other])),
-            unmonitored_sites=len(np.unique(groups(test)[other])),
-        )
+
+def count_verdicts(
+    attack: Attack, defense: Defense | None, traces: TraceSet, tested: np.ndarray, seed: int
+) -> DrawCounts | None:
+    """Train and calibrate on one draw as `traffic train` does; None if that is impossible."""
+    try:
+        traces = as_cells_if_uniform(simulate(defense, traces, seed).traces if defense else traces)
+        model = Identifier(attack=attack, folds=_CALIBRATION_FOLDS).fit_visits(traces.take(~tested))
+        with model.attack_.trusting_direction():
+            loads = model.judge(test := traces.take(tested), FPR, top=1)
+    except UserError:
+        return None
+    named = np.array([load.verdict == NAMED for load in loads])
+    correct = test.labels == [load.candidates[0].label for load in loads]
+    other = test.labels == UNMONITORED
+    return DrawCounts(
+        found=int(np.sum(named & correct)),
+        monitored=int(np.sum(~other)),
+        false_alarms=int(np.sum(named & other)),
+        unmonitored=int(np.sum(other)),
+        monitored_sites=len(np.unique(test.labels[~other])),
+        unmonitored_sites=len(np.unique(groups(test)[other])),
+    )
 
 
 def average(draws: Sequence[DrawCounts], base_rate: float) -> dict[str, float | None]:

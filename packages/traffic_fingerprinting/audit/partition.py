@@ -1,6 +1,7 @@
 """The traces that an audit attacks, and their division into folds."""
 
 from bisect import bisect
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -57,7 +58,7 @@ class Partition:
 
     @classmethod
     def _learnable(cls, traces: TraceSet, folds: np.ndarray, given: bool) -> Self:
-        """Test a trace only if another fold holds a visit to its site."""
+        """Return the partition, less the tests of sites to which no other fold has a visit."""
         _, site = np.unique(traces.labels, return_inverse=True)
         cell = site * (FOLDS + 1) + folds + 1
         learnable = np.bincount(site)[site] > np.bincount(cell)[cell]
@@ -90,12 +91,8 @@ class Partition:
     def matched_to(self, other: "Partition", seed: int) -> Self:
         """Return the sites that `other` has too, with no more visits to each than there."""
         rng = np.random.default_rng(seed)
-        chosen = [
-            self._interleaved(rng.permutation(np.flatnonzero(self.traces.labels == site)))[:visits]
-            for site, visits in zip(
-                *np.unique(other.traces.labels, return_counts=True), strict=True
-            )
-        ]
+        visits = sorted(Counter(other.traces.labels.tolist()).items())
+        chosen = [self._shuffled(self.traces.labels == site, rng)[:count] for site, count in visits]
         fewer = self.take(np.sort(np.concatenate(chosen)))
         return self._learnable(fewer.traces, fewer.folds, self.given)
 
@@ -114,13 +111,12 @@ class Partition:
         fitting = np.minimum(visits[sites], _MIN_VISITS).cumsum() <= limit
         sites = sites[: max(2, fitting.sum())]
         most = bisect(range(1, limit), limit, key=lambda n: np.minimum(visits[sites], n).sum())
-        chosen = (
-            self._interleaved(rng.permutation(np.flatnonzero(site == each))) for each in sites
-        )
+        chosen = (self._shuffled(site == each, rng) for each in sites)
         return self.take(np.sort(np.concatenate([rows[: max(most, FOLDS + 1)] for rows in chosen])))
 
-    def _interleaved(self, rows: np.ndarray) -> np.ndarray:
-        """Order rows so that any prefix holds a few of each fold, and the rest in proportion."""
+    def _shuffled(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Shuffle rows so that any prefix holds a few of each fold, and the rest in proportion."""
+        rows = rng.permutation(np.flatnonzero(mask))
         places = np.zeros(len(rows))
         for fold in np.unique(self.folds[rows]):
             inside = self.folds[rows] == fold

@@ -24,7 +24,12 @@ from traffic_fingerprinting.audit.measurement import (
     default_attacks,
     measured,
 )
-from traffic_fingerprinting.audit.open_world import DRAWS, OpenWorldScenario, average
+from traffic_fingerprinting.audit.open_world import (
+    DRAWS,
+    OpenWorldScenario,
+    average,
+    count_verdicts,
+)
 from traffic_fingerprinting.audit.partition import Partition, monitored
 from traffic_fingerprinting.audit.recordings import Recording
 from traffic_fingerprinting.audit.search import STEPS, Advice, Budget, Sweep, search
@@ -191,7 +196,7 @@ def audit(
         results += [e for e in measured([advice.best, advice.undelayed]) if e.name not in known]
 
     sites = explanation.exposures(undefended, measured(results))
-    strongest = scenario.attack_named(undefended.attack)
+    strongest = scenario.named_attacks[undefended.attack]
     exposed = [each.site for each in sites if each.identified]
     copied = flaws.seen_in_training(sample)[sample.tested]
     found = Audit(
@@ -265,17 +270,17 @@ def _open_worlds(
     base_rate: float,
 ) -> dict[Result, dict[str, float | None]]:
     """Return the open-world figures of each result that has them, all from the same draws."""
-    seed, recorded = scenario.seed, {each.name: each for each in recordings}
+    recorded = {each.name: each for each in recordings}
+    seeds = range(DRAWS * scenario.seed, DRAWS * (scenario.seed + 1))
     jobs, owners = [], []
     for result in results:
-        own: OpenWorldScenario | None = replace(
-            world, defense=result.variant.defense if result.variant else None
-        )
-        if result.recorded:
-            own = recorded[result.name].open_world(world, seed)
+        own = recorded[result.name].open_world(world, scenario.seed) if result.recorded else world
         if own:
-            attack = scenario.attack_named(next(iter(result.attacks)))
-            jobs += [partial(own.draw, attack, DRAWS * seed + number) for number in range(DRAWS)]
+            attack = scenario.named_attacks[next(iter(result.attacks))]
+            count = partial(
+                count_verdicts, attack, result.variant.defense if result.variant else None
+            )
+            jobs += [partial(count, *own.draw(seed), seed) for seed in seeds]
             owners.append(result)
     running = iter(progress.track(fan_out(call, jobs), "Open world", len(jobs)))
     draws = {result: list(filter(None, islice(running, DRAWS))) for result in owners}

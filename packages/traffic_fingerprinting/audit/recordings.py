@@ -15,7 +15,7 @@ from traffic_fingerprinting.defenses import Overheads, as_cells_if_uniform
 from traffic_fingerprinting.formats import maybenot
 from traffic_fingerprinting.traces import TraceSet
 
-_AS_MANY = 0.9  # of the undefended visits; with fewer, a recording gets a baseline of its own
+_COMPARABLE_SHARE = 0.9  # of the undefended visits; with fewer, a recording gets its own baseline
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,9 @@ class Recording:
         reduced = reduced if self.traces.has_times else replace(reduced, times=None)
         if reduced.kind != full.kind:
             found = replace(found, reduced_to=reduced.kind)
-        if found.reduced_to or len(partition.traces) < _AS_MANY * len(undefended.partition.traces):
+        if found.reduced_to or len(partition.traces) < _COMPARABLE_SHARE * len(
+            undefended.partition.traces
+        ):
             baseline = undefended.accuracy_only(matched.with_traces(reduced)).measure()
             return replace(found, baseline=getattr(baseline, "accuracy", None))
         return found

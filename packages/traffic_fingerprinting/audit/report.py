@@ -1,122 +1,107 @@
-"""An audit as one self-contained HTML page. Charts are drawn at a phone's width."""
+"""An audit's summary as text and as a page, both from the template `sections.html`."""
 
-import textwrap
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+from xml.etree import ElementTree
 
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-
-from forensic_core import html, plots
+from forensic_core import html
 from forensic_core.files import write_text
+from traffic_fingerprinting.audit.explanation import CHANNELS
+from traffic_fingerprinting.audit.open_world import FPR, MIN_SITES
+from traffic_fingerprinting.audit.partition import FOLDS
 from traffic_fingerprinting.audit.pipeline import Audit
-from traffic_fingerprinting.audit.sections import sections, starred_title
-from traffic_fingerprinting.audit.summary import Json, summarise
+from traffic_fingerprinting.audit.summary import STAR, Json, result_title, starred_title, summarise
+from traffic_fingerprinting.defenses import format_overhead
 
 TITLE = "Traffic audit: "
-_WIDTH = 3.55  # inches, or 341 CSS pixels
-_LINEAR = 100  # per cent; a wide axis is logarithmic past this
-_SHAPES = "osD^vPX<>"
-_LEGEND_ENTRIES = 16  # with more results, those of one defense share an entry
-_LEGEND_CHARACTERS = 38
-_COSTS = {"wire_overhead": "extra bytes on the wire", "time_overhead": "extra time"}
+
+
+class Section(NamedTuple):
+    """The text of one part of a report. The first paragraph is the finding; the rest are notes."""
+
+    title: str
+    paragraphs: list[str]
+    columns: list[str]
+    rows: list[list[str]]
 
 
 def write_report(audit: Audit, name: str, path: Path) -> None:
-    """Write the page for the data called `name`."""
+    """Write an audit of the data called `name` as one self-contained HTML page."""
     write_page(summarise(audit), name, path)
 
 
 def write_page(summary: Json, name: str, path: Path) -> None:
-    """Write the page from an audit's summary."""
-    results = [summary["undefended"], *summary["defenses"]]
-    charts = {
-        "defenses": {
-            f"Accuracy against {label}": trade_off_chart(summary, results, cost)
-            for cost, label in _COSTS.items()
-            if any(each[cost] for each in results)
-        },
-        "why": {
-            f"The markers in one visit to {each['site']}": _marker_chart(each, summary["unit"])
-            for each in summary["explanations"]
-        },
+    """Like `write_report`, from the audit's summary."""
+    from traffic_fingerprinting.audit.charts import charts  # text need not wait for Matplotlib
+
+    context = {"title": TITLE + name, "sections": sections(summary), "charts": charts(summary)}
+    write_text(path, _render("audit.html", summary, **context))
+
+
+def sections(summary: Json) -> dict[str, Section]:
+    """Return the report's text, by each section's id in the page."""
+
+    def texts(parent: ElementTree.Element, path: str) -> list[str]:
+        return [re.sub(r"\s*\n\s*", " ", each.text or "").strip() for each in parent.findall(path)]
+
+    return {
+        part.attrib["id"]: Section(
+            title=part.findtext("h2", ""),
+            paragraphs=texts(part, "p"),
+            columns=texts(part, ".//th"),
+            rows=[texts(row, "td") for row in part.findall(".//tbody/tr")],
+        )
+        for part in ElementTree.fromstring(_render("sections.html", summary, charts={}))
     }
-    if front := summary["advice"] and summary["advice"]["front"]:
-        charts["advice"] = {"The search's front": trade_off_chart(summary, front, "wire_overhead")}
-    pictures = {
-        key: {text: html.data_uri(plots.svg(each), "svg+xml") for text, each in figures.items()}
-        for key, figures in charts.items()
+
+
+def _render(template: str, summary: Json, **context: object) -> str:
+    def cost(result: Json) -> tuple[bool, float]:
+        return result["wire_overhead"] is None, result["wire_overhead"] or 0
+
+    context |= {
+        "cheapest_first": [summary["undefended"], *sorted(summary["defenses"], key=cost)],
+        "always_identified": sum(site["identified"] == site["visits"] for site in summary["sites"]),
     }
-    context = {"title": TITLE + name, "sections": sections(summary), "pictures": pictures}
-    write_text(path, html.render_page(__package__, "audit.html", **context))
+    return html.render_page(__package__, template, **summary, **context, **_TEMPLATE_GLOBALS)
 
 
-def trade_off_chart(summary: Json, results: Sequence[Json], cost: str) -> Figure:
-    """Plot accuracy against one cost. Points are named in a legend, where names cannot collide."""
-    groups: dict[str, list[Json]] = {}
-    for each in results:
-        alone = len(results) <= _LEGEND_ENTRIES or each.get("recommended")
-        label = textwrap.fill(starred_title(each) if alone else each["family"], _LEGEND_CHARACTERS)
-        groups.setdefault(label, []).extend([] if each[cost] is None else [each])
-    shown = [each for members in groups.values() for each in members]
-    lines = sum(label.count("\n") + 1 for label in groups)
-    figure, (axes,) = plots.panels(width=_WIDTH, height=3.3 + 0.2 * lines)
-    handles = {}
-    for number, (name, members) in enumerate(groups.items()):
-        columns = cost, "accuracy", "accuracy_low", "accuracy_high"
-        x, y, low, high = (100 * np.array([each[c] for each in members]) for c in columns)
-        colour = plots.DARK_COLOURS[number % len(plots.DARK_COLOURS)]
-        axes.vlines(x, low, high, colour, linewidth=0.8)
-        shape = _SHAPES[number % len(_SHAPES)]
-        (handles[name],) = axes.plot(x, y, shape, color=colour, markerfacecolor="none", mew=1.5)
-    ranked = sorted((e[cost], e["accuracy"]) for e in shown if not e.get("reduced_to"))
-    x, y = 100 * np.array(ranked).T
-    axes.step(x, np.minimum.accumulate(y), where="post", color="#9aa5b4", zorder=0)
-    axes.axhline(100 * summary["chance"], color="grey", linestyle=":")
-    axes.set(ylabel="attacker's accuracy (%)", ylim=(-4, 104))
-    axes.set_title("line: the front; dotted: guessing", fontsize="medium")
-    _scale_costs(axes, f"{_COSTS[cost]} (%)", [100 * each[cost] for each in shown])
-    named = [name for name, members in groups.items() if members]
-    figure.legend(
-        [handles[name] for name in named],
-        [plots.literal(name) for name in named],
-        loc="outside lower left",
-        frameon=False,
-        fontsize=9,
-    )
-    return figure
+def _rate(figures: Json, name: str = "accuracy") -> str:
+    share, low, high = (figures[name + end] for end in ("", "_low", "_high"))
+    return f"{share:.1%} ({low:.1%} to {high:.1%})"
 
 
-def _scale_costs(axes: Axes, label: str, costs: Sequence[float]) -> None:
-    """Costs run from nothing to many times over, so a wide axis turns logarithmic."""
-    least, most = min(costs), max(*costs, 10)
-    if most > 4 * _LINEAR:
-        axes.set_xscale("symlog", linthresh=_LINEAR, linscale=1)
-        axes.xaxis.set_major_formatter("{x:,.0f}")
-        axes.set(xlim=(least - 15, 1.6 * most), xlabel=f"{label}\nlinear to 100, then logarithmic")
-    else:
-        axes.set(xlim=(least - most / 15, 1.1 * most), xlabel=label)
-    axes.grid(alpha=0.3)
+def _precision(open_world: Json) -> str:
+    if open_world["precision"] is None:
+        return "too few alarms to tell"
+    if not open_world["fpr"]:  # no false alarm was seen, which bounds it from below only
+        return f"at least {open_world['precision_low']:.1%}"
+    return _rate(open_world, "precision")
 
 
-def _marker_chart(explanation: Json, unit: str) -> Figure:
-    """Plot one visit's packets in order, with the listed markers in colour."""
-    position, size, rank = (
-        np.array(explanation["example"][k]) for k in ("position", "size", "marker")
-    )
-    figure, (axes,) = plots.panels(width=_WIDTH, height=2.9)
-    axes.vlines(position, 0, size, "#c5ccd6", linewidth=1)
-    for number in range(1, len(explanation["markers"]) + 1):
-        x, y, colour = position[rank == number], size[rank == number], plots.DARK_COLOURS[number]
-        axes.vlines(x, 0, y, colour, linewidth=1)
-        axes.plot(x, y, _SHAPES[number - 1], color=colour, markersize=5, label=f"#{number}")
-    axes.axhline(0, color="black", linewidth=0.6)
-    axes.yaxis.set_major_formatter(lambda value, _: f"{abs(value):,g}")
-    measure = "burst, in cells" if unit == "cell" else "size, in bytes"
-    axes.set(xlabel="packet number", ylabel=f"{measure}\nreceived below, sent above")
-    axes.set_title(plots.literal(textwrap.fill(explanation["site"], 28)), fontsize="medium")
-    if explanation["markers"]:
-        spacing = {"handletextpad": 0, "columnspacing": 0.6}
-        figure.legend(loc="outside lower center", ncols=5, frameon=False, fontsize=9, **spacing)
-    return figure
+def _anonymity_sets(site: str, results: Sequence[Json]) -> str:
+    sizes = (result["anonymity_sets"].get(site) for result in results)
+    return ", ".join("unknown" if size is None else f"{size:.1f}" for size in sizes)
+
+
+_TEMPLATE_GLOBALS = {
+    "CHANNELS": CHANNELS,
+    "FOLDS": FOLDS,
+    "FPR": FPR,
+    "MIN_SITES": MIN_SITES,
+    "STAR": STAR,
+    "anonymity_sets": _anonymity_sets,
+    "count": "{:,}".format,
+    "median": median,
+    "overhead": format_overhead,
+    "percent": lambda share, digits=1: f"{share:.{digits}%}",
+    "precision": _precision,
+    "rate": _rate,
+    "result_title": result_title,
+    "span": lambda low, high: f"{low:,}" if low == high else f"{low:,} to {high:,}",
+    "starred_title": starred_title,
+    "zip": zip,
+}

@@ -34,7 +34,7 @@ Sweep = Sequence[str | Variant]
 _ROUND_WORK = 9000  # short traces attacked in one round, over all candidates
 _PROBE_WORK = 150  # short traces on which costs are first estimated
 _FINALISTS = 3
-_CHEAPER = (1 / 3, 2 / 3)  # shares of the budget that the last round also tries, for the front
+_SMALLER_BUDGETS = (1 / 3, 2 / 3)  # shares that the last round also tries, for the Pareto front
 
 STEPS = 100  # in each sweep
 _PROBABILITIES = (np.arange(1, STEPS + 1) / STEPS).tolist()
@@ -93,21 +93,21 @@ def search(undefended: Scenario, budget: Budget, own: Sequence[Sweep] = ()) -> A
         ) from None
     scenario = undefended.accuracy_only(inner)
     header = header_bytes_of(training, final.header_bytes)
-    probe = _spread_sample(training)
-    sweeps = [_cheapest_first(scenario, probe, sweep) for sweep in own]
+    cost_sample = _spread_sample(training)
+    sweeps = [_cheapest_first(scenario, cost_sample, sweep) for sweep in own]
     sweeps += built_in_sweeps(as_cells_if_uniform(training), budget.bytes, header)
-    fit = partial(_costliest_within, scenario, probe)
+    fit = partial(_costliest_within, scenario, cost_sample)
     fitted = progress.track(fan_out(partial(fit, budget), sweeps), "Costing", len(sweeps))
     settings = {each.variant.name: each for each in fitted if each}
 
-    remaining, tried = _halve(scenario, settings)
+    remaining, tried = _successive_halving(scenario, settings)
 
     # A cost needs no label, so it is checked on all visits, and the advice never overspends.
     lower = partial(_lowered_to_fit, scenario, everything, budget)
     finalists = fan_out(lower, [settings[name] for name in remaining])
     checked = {each.variant.name: each for each in finalists if each}
     cheaper, ranked = {}, list(tried or settings)
-    for share in _CHEAPER:
+    for share in _SMALLER_BUDGETS:
         smaller = replace(budget, bytes=share * budget.bytes)
         if found := next(filter(None, (fit(smaller, settings[e].sweep) for e in ranked)), None):
             cheaper[found.variant.name] = found
@@ -123,10 +123,10 @@ def search(undefended: Scenario, budget: Budget, own: Sequence[Sweep] = ()) -> A
     chosen = list({each.name: each for each in winners if each}.values())
     tests = progress.track(fan_out(final.measure, chosen), "Confirming", len(chosen))
     best, undelayed, *_ = *measured(tests), None, None
-    return Advice(budget, best, undelayed, list(tried.values()), _front([plain, *results]))
+    return Advice(budget, best, undelayed, list(tried.values()), _pareto_front([plain, *results]))
 
 
-def _halve(
+def _successive_halving(
     scenario: Scenario, settings: dict[str, CostedVariant]
 ) -> tuple[list[str], dict[str, Result]]:
     """Return the finalists' names and each setting's last result, best first, by the first attack.
@@ -228,7 +228,7 @@ def _undelayed(results: list[Result]) -> list[Result]:
     return [each for each in results if not each.overheads.time_overhead]
 
 
-def _front(results: list[Result]) -> list[Result]:
+def _pareto_front(results: list[Result]) -> list[Result]:
     front: list[Result] = []
     for result in sorted(results, key=lambda each: (_bytes(each), each.correct.mean())):
         if not front or result.correct.mean() < front[-1].correct.mean():

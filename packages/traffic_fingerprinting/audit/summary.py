@@ -12,6 +12,7 @@ from traffic_fingerprinting.audit.search import Advice
 from traffic_fingerprinting.defenses import header_bytes_of
 
 Json = dict[str, Any]
+STAR = "\N{BLACK STAR}"
 _ATTACKS = {
     "ngram": "Telltrace's own attack, on runs of packet sizes, their order and their timing.",
     "kfp": "k-fingerprinting: a random forest on statistics of counts, times and sizes.",
@@ -54,9 +55,19 @@ def summarise(audit: Audit) -> Json:
     }
 
 
+def result_title(result: Json) -> str:
+    """Return the name under which a report shows one of a summary's results."""
+    return result["name"] + " (recorded)" * result.get("recorded", False)
+
+
+def starred_title(result: Json) -> str:
+    """Return `result_title`, with a star if the result is the recommended one."""
+    return f"{STAR} " * result.get("recommended", False) + result_title(result)
+
+
 def _describe(audit: Audit, attack: str) -> str:
     """Return a line on an attack: for one outside the default four, its module's first."""
-    module = inspect.getmodule(audit.scenario.attack_named(attack))
+    module = inspect.getmodule(audit.scenario.named_attacks[attack])
     return _ATTACKS.get(attack) or (inspect.getdoc(module) or "Your own attack.").splitlines()[0]
 
 

@@ -25,10 +25,10 @@ _TUNNEL_PORTS = [1080, 1194, 1701, 1723, 3128, 4433, 4500, 8080, 8388, 8443, 900
 # How much each clue to the client weighs. The balance of bytes weighs 1.
 _PORT_WEIGHTS = np.array([4, 2, 1, 1])  # by the lower port: well known, a tunnel's, or any other
 _OPENING_TUNNEL, _OPENING_QUIC = 4, 2  # a handshake that comes later weighs 1
-_SURE = 10
-_LOPSIDED = 2  # times as many bytes one way as the other
+_CERTAIN = 10
+_IMBALANCE = 2  # times as many bytes one way as the other
 _NEVER = 2**62
-_LISTED = 8
+_MAX_LISTED = 8
 
 
 def directions(packets: Packets, clients: Collection[str], ports: Collection[int]) -> np.ndarray:
@@ -94,9 +94,9 @@ def _evidence(
     by_balance = _by_balance(volumes, reverse)
     weighed = (by_port + by_handshake + by_balance) * ((by_port != 0) | (by_handshake != 0))
     clues = [
-        _SURE * (opens[:-1] - opens[reverse]),
-        _SURE * np.isin(ends, list(ports)) @ [-1, 1],
-        _SURE * _openvpn_roles(firsts, reverse, ends),
+        _CERTAIN * (opens[:-1] - opens[reverse]),
+        _CERTAIN * np.isin(ends, list(ports)) @ [-1, 1],
+        _CERTAIN * _openvpn_roles(firsts, reverse, ends),
         weighed * (weighed != -by_balance),
     ]
     return np.select([clue != 0 for clue in clues], clues)
@@ -136,13 +136,13 @@ def _handshake_weights(firsts: np.ndarray, reverse: np.ndarray) -> np.ndarray:
     A capture may start after the client's first QUIC Initial, and either end of a tunnel may
     renew its keys. So one weighs more where it opens the connection's packets.
     """
-    mine, theirs = firsts[:, :-1], firsts[:, reverse]
-    start = np.minimum(mine[headers.DATA], theirs[headers.DATA])
-    initiates = np.minimum(mine[headers.INITIATION], theirs[headers.RESPONSE])
-    responds = np.minimum(theirs[headers.INITIATION], mine[headers.RESPONSE])
+    forward, backward = firsts[:, :-1], firsts[:, reverse]
+    start = np.minimum(forward[headers.DATA], backward[headers.DATA])
+    initiates = np.minimum(forward[headers.INITIATION], backward[headers.RESPONSE])
+    responds = np.minimum(backward[headers.INITIATION], forward[headers.RESPONSE])
     opens = np.minimum(initiates, responds) == start
     tunnel = np.sign(responds - initiates) * np.where(opens, _OPENING_TUNNEL, 1)
-    asks, asked = mine[headers.QUIC_INITIAL], theirs[headers.QUIC_INITIAL]
+    asks, asked = forward[headers.QUIC_INITIAL], backward[headers.QUIC_INITIAL]
     is_whole = (np.minimum(asks, asked) == start) & (np.maximum(asks, asked) < _NEVER)
     quic = np.sign(asked - asks) * np.where(is_whole, _OPENING_QUIC, 1)
     return np.where(tunnel != 0, tunnel, quic)
@@ -162,8 +162,8 @@ def _openvpn_roles(firsts: np.ndarray, reverse: np.ndarray, ends: np.ndarray) ->
 def _by_balance(volumes: np.ndarray, reverse: np.ndarray) -> np.ndarray:
     """1 for a flow that is answered with far more bytes, as a request is, and -1 for the answer."""
     answers = np.append(volumes, 0)[reverse]
-    lopsided = (answers > _LOPSIDED * volumes).astype(int) - (volumes > _LOPSIDED * answers)
-    return lopsided * ((volumes > 0) & (answers > 0))
+    imbalance = (answers > _IMBALANCE * volumes).astype(int) - (volumes > _IMBALANCE * answers)
+    return imbalance * ((volumes > 0) & (answers > 0))
 
 
 def _portless_roles(routes: np.ndarray, volumes: np.ndarray, reverse: np.ndarray) -> np.ndarray:
@@ -226,6 +226,8 @@ def _list(addresses: np.ndarray, volumes: np.ndarray) -> str:
     """The busiest addresses and their bytes, for a message."""
     distinct, index = np.unique(addresses, axis=0, return_inverse=True)
     totals = np.bincount(index.ravel(), volumes)
-    busiest = np.argsort(-totals, kind="stable")[:_LISTED]
+    busiest = np.argsort(-totals, kind="stable")[:_MAX_LISTED]
     names = [f"{address_name(distinct[i])} ({totals[i]:,.0f} bytes)" for i in busiest]
-    return ", ".join(names + [f"and {len(distinct) - _LISTED} more"] * (len(distinct) > _LISTED))
+    return ", ".join(
+        names + [f"and {len(distinct) - _MAX_LISTED} more"] * (len(distinct) > _MAX_LISTED)
+    )

@@ -21,7 +21,7 @@ from traffic_fingerprinting.capture.headers import (
 )
 from traffic_fingerprinting.capture.records import Records
 
-MOST_PACKETS = 50_000_000
+MAX_PACKETS = 50_000_000
 
 _SMALLEST_RECORD = 44  # bytes: a record's header, IP and UDP
 _MULTIPLIERS = np.random.default_rng(0).integers(2**63, size=8) | 1  # of the routes' hash
@@ -47,7 +47,7 @@ class Packets:
     flows: np.ndarray  # (n,) int32 rows of `routes`, numbered by first appearance
     routes: np.ndarray  # (flows, 8) int64, as in `headers`
     left_out: Counter[str] = field(default_factory=Counter)  # frames, by what they were
-    flaw: str = ""  # why the file was not read to its end
+    damage: str = ""  # why the file was not read to its end
 
 
 def read_packets(path: Path, hosts: Collection[str] = (), ports: Collection[int] = ()) -> Packets:
@@ -56,9 +56,9 @@ def read_packets(path: Path, hosts: Collection[str] = (), ports: Collection[int]
     left_out: Counter[str] = Counter()
     kind_counts = np.zeros(headers.RARE + 1, np.int64)
     # Memory that is never written costs nothing, so a generous guess saves copying.
-    room = min(path.stat().st_size // _SMALLEST_RECORD, MOST_PACKETS)
+    capacity = min(path.stat().st_size // _SMALLEST_RECORD, MAX_PACKETS)
     columns = [
-        np.empty(room, dtype) for dtype in (np.int64, np.int32, np.uint32, np.int8, np.int32)
+        np.empty(capacity, dtype) for dtype in (np.int64, np.int32, np.uint32, np.int8, np.int32)
     ]
     flows, count = _FlowTable(), 0
     for data, batch in records:
@@ -75,16 +75,16 @@ def read_packets(path: Path, hosts: Collection[str] = (), ports: Collection[int]
         left_out[NO_PAYLOAD] += empty
         if parts:
             fragments.add(segments, routes, rows, count)
-        if (count := count + len(rows)) > MOST_PACKETS:
+        if (count := count + len(rows)) > MAX_PACKETS:
             raise UserError(
-                f"{path} holds over {MOST_PACKETS:,} packets with payload. Narrow it with "
+                f"{path} holds over {MAX_PACKETS:,} packets with payload. Narrow it with "
                 f"{parameter('hosts')} or {parameter('ports')}, or split it with editcap."
             )
     times, payloads, sequences, kinds, numbers = (column[:count] for column in columns)
     left_out.update({what: int(kind_counts[kind]) for kind, what in _NOT_KEPT.items()})
     left_out["fragments whose first part is missing"] += fragments.complete(payloads)
     return Packets(
-        times, payloads, sequences, kinds, numbers, flows.routes, +left_out, records.flaw
+        times, payloads, sequences, kinds, numbers, flows.routes, +left_out, records.damage
     )
 
 
@@ -106,12 +106,12 @@ def _decode(
     if highest < headers.OTHER:
         return records, segments, routes
     if (unusual := segments["kind"] == headers.RARE).any():
-        from traffic_fingerprinting.capture import rare  # most captures need no dpkt
+        from traffic_fingerprinting.capture import rare_links  # most captures need no dpkt
 
-        known = ~unusual | np.isin(records["link"], list(rare.LINKS))
+        known = ~unusual | np.isin(records["link"], list(rare_links.LINKS))
         links = records["link"][~known].tolist()
         left_out.update(f"frames of the unsupported link type {link}" for link in links)
-        records, macs = rare.unwrap(data, records[known], unusual[known])
+        records, macs = rare_links.unwrap(data, records[known], unusual[known])
         segments, routes, _ = headers.decode(data, records)
         routes[:, SOURCE_MAC] |= macs
     protocols = routes[segments["kind"] == headers.OTHER, PROTOCOL].tolist()
@@ -170,20 +170,20 @@ class _FlowTable:
     """A hash table that numbers routes as they appear. MAC addresses are not compared."""
 
     def __init__(self) -> None:
-        self.routes = self._room = np.empty((0, 8), np.int64)
+        self.routes = self._capacity = np.empty((0, 8), np.int64)
         self._slots = np.empty(0, np.int32)
 
     def number(self, routes: np.ndarray, rows: np.ndarray, numbers: np.ndarray) -> None:
         """Write the numbers of `routes[rows]` at the start of `numbers`."""
         known = self.routes
-        if len(known) + len(rows) > len(self._room):
-            self._room = np.empty((1 << (len(known) + len(rows)).bit_length(), 8), np.int64)
-            self._slots, self.routes = np.full(2 * len(self._room), -1, np.int32), known[:0]
+        if len(known) + len(rows) > len(self._capacity):
+            self._capacity = np.empty((1 << (len(known) + len(rows)).bit_length(), 8), np.int64)
+            self._slots, self.routes = np.full(2 * len(self._capacity), -1, np.int32), known[:0]
             self.number(
                 known, np.arange(len(known), dtype=np.uint32), np.empty(len(known), np.int32)
             )
-        self.routes = self._room[
-            : _insert(routes, rows, numbers, self._slots, self._room, len(known))
+        self.routes = self._capacity[
+            : _insert(routes, rows, numbers, self._slots, self._capacity, len(known))
         ]
 
 

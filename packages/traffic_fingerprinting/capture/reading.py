@@ -10,11 +10,10 @@ import numpy as np
 
 from forensic_core import progress
 from forensic_core.errors import UserError, parameter
-from traffic_fingerprinting.capture import offload
-from traffic_fingerprinting.capture.visits import split_set
+from traffic_fingerprinting.capture.preparation import cut_offloaded, split_visits, wire_sized
 from traffic_fingerprinting.formats import Hints, read_traces, tor
-from traffic_fingerprinting.formats.folder import OnError
-from traffic_fingerprinting.formats.notes import recording
+from traffic_fingerprinting.formats.notes import collect_notes
+from traffic_fingerprinting.formats.reading import OnError
 from traffic_fingerprinting.traces import Trace, TraceSet
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ class Capture:
 
     def wire_sized(self) -> Trace:
         """The trace with each connection's offloaded frames cut to its own segment size."""
-        return offload.cut(self.trace, self.connections)
+        return cut_offloaded(self.trace, self.connections)
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ class CaptureReader:
             lack = f"{path} holds no TCP or UDP payload{where}, and no ESP or GRE."
             raise NoPayload(" ".join([lack, *_warnings(found, quiet)]))
         try:
-            with recording() as notes:
+            with collect_notes() as notes:
                 signs = client.directions(found, self.clients, self.ports)
         except UserError as error:
             raise UserError(f"{path}: {error}") from None
@@ -138,19 +137,19 @@ class CaptureReader:
             captures.append(self.read(file))
             return _as_set(captures[-1])
 
-        with recording() as notes:
+        with collect_notes() as notes:
             traces = read_traces(path, hints=self.hints, read_capture=read_capture)
         warnings = [note.removeprefix(f"{Path(path)}: ") for note in notes]
         servers = max((capture.servers for capture in captures), default=0)
-        return OpenedFile(offload.wire_sized(traces), servers, warnings)
+        return OpenedFile(wire_sized(traces), servers, warnings)
 
     def prepare(self, traces: TraceSet) -> TraceSet:
         """The traces as a model takes them: split into visits, and as wire packets or cells."""
         needs_cells = self.cells and traces.has_sizes
         if needs_cells:
             tor.require_tor(traces, "The model learned traces")
-        traces = split_set(traces, self.split) if self.split else traces
-        return tor.to_cells(traces) if needs_cells else offload.wire_sized(traces)
+        traces = split_visits(traces, self.split) if self.split else traces
+        return tor.to_cells(traces) if needs_cells else wire_sized(traces)
 
     @property
     def hints(self) -> Hints:
@@ -163,10 +162,10 @@ class CaptureReader:
 
         is_tcp = found.routes[:, headers.PROTOCOL] == headers.TCP
         columns = found.payloads, found.sequences, found.kinds, found.flows
-        sizes, foreign, resent = repeats.new_bytes(
+        sizes, unrelated, resent = repeats.new_bytes(
             *columns, signs, is_tcp & (not self.retransmissions)
         )
-        left_out.update({"packets between other hosts": foreign, _RESENT: resent})
+        left_out.update({"packets between other hosts": unrelated, _RESENT: resent})
         for way in () if is_tcp.all() else (sizes > 0, sizes < 0):
             rows = np.flatnonzero(way & ~is_tcp[found.flows])
             datagrams = found.times[rows], found.flows[rows], found.sequences[rows]
@@ -186,5 +185,5 @@ def _warnings(found: "Packets", quiet: set[str]) -> list[str]:
     counts = [
         f"{n:,} {what}" for what, n in found.left_out.most_common() if n and what not in quiet
     ]
-    flaw = f"The file {found.flaw}, so only the part before that was read."
-    return [flaw] * bool(found.flaw) + [f"Left out: {'; '.join(counts)}."] * bool(counts)
+    damage = f"The file {found.damage}, so only the part before that was read."
+    return [damage] * bool(found.damage) + [f"Left out: {'; '.join(counts)}."] * bool(counts)

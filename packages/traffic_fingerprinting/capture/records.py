@@ -4,18 +4,19 @@ import gzip
 import io
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numba import njit
 
 from forensic_core.errors import UserError
-from traffic_fingerprinting.formats.finding import refuse_lfs_pointer
+from traffic_fingerprinting.formats.reading import refuse_lfs_pointer
 
 CHUNK = 2**20
 LARGEST_RECORD = 2**24
-MOST_INTERFACES = 2**16
+MAX_INTERFACES = 2**16
 
 #: One frame: where it lies in the buffer, its length on the wire, and its time in nanoseconds.
 RECORD = np.dtype([(name, np.int64) for name in ("start", "end", "length", "link", "time")])
@@ -25,17 +26,19 @@ _SECTION, _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 0x0A0D0D0A, 1, 2, 3
 _BYTE_ORDER = 0x1A2B3C4D
 _INTERFACE_ROW = np.dtype([("link", "i8"), ("snaplen", "i8"), ("ticks", "u8"), ("offset", "i8")])
 _NEEDS_MORE, _DAMAGED, _DESCRIPTION = range(3)  # why a walk stopped
+#: Fills RECORDs from a position in the data. Returns their count, where it stopped, and why.
+_Walk = Callable[[np.ndarray, int, np.ndarray], tuple[int, int, int]]
 
 
 class Records:
     """Iterates over (buffer, RECORD array) pairs; each is valid until the next.
 
-    Afterwards, `flaw` says why the file was not read to its end, or is empty.
+    Afterwards, `damage` says why the file was not read to its end, or is empty.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.flaw = ""
+        self.damage = ""
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         with self.path.open("rb") as raw:
@@ -43,57 +46,49 @@ class Records:
             buffer = np.empty(LARGEST_RECORD + CHUNK, np.uint8)
             filled = self._fill(file, buffer, 0)
             records = np.empty(len(buffer) // 16, RECORD)
-            walker, position = self._recognise(buffer[: min(filled, 24)].tobytes())
+            walk, position = self._recognise(buffer[: min(filled, 24)].tobytes())
             while True:
-                count, position, stop = walker.walk(buffer[:filled], position, records)
+                count, position, stop = walk(buffer[:filled], position, records)
                 yield buffer[:filled], records[:count]
                 if stop == _DAMAGED:
-                    self.flaw = "is damaged"
+                    self.damage = "is damaged"
                     return
                 left = filled - position
                 buffer[:left] = buffer[position:filled]
                 filled, position = self._fill(file, buffer, left), 0
                 if filled == left:
-                    self.flaw = self.flaw or ("is cut short" if left else "")
+                    self.damage = self.damage or ("is cut short" if left else "")
                     return
 
     def _fill(self, file: io.BufferedIOBase, buffer: np.ndarray, filled: int) -> int:
         space = buffer[: filled + CHUNK].data
         try:
             # Single reads, so that an error in a gzip stream loses nothing that came before it.
-            while not self.flaw and filled < len(space) and (got := file.readinto1(space[filled:])):
+            while (
+                not self.damage and filled < len(space) and (got := file.readinto1(space[filled:]))
+            ):
                 filled += got
         except EOFError:
-            self.flaw = "is cut short"
+            self.damage = "is cut short"
         except (gzip.BadGzipFile, zlib.error):
-            self.flaw = "is damaged"
+            self.damage = "is damaged"
         return filled
 
-    def _recognise(self, head: bytes) -> tuple["_Pcap | _Pcapng", int]:
+    def _recognise(self, head: bytes) -> tuple[_Walk, int]:
+        """The walk for a file that starts so, and the position of its first record."""
         for order in "<>":
             magic, _, mark, _, _, link = struct.unpack(f"{order}6I", head.ljust(24, b"\0"))
             if magic == _SECTION and mark == _BYTE_ORDER:
-                return _Pcapng(), 0
+                return _Pcapng().walk, 0
             if magic in _PCAP_TICK and len(head) == 24:
-                return _Pcap(order == ">", _PCAP_TICK[magic], link & 0xFFFF), 24
+                return partial(_walk_pcap, order == ">", _PCAP_TICK[magic], link & 0xFFFF), 24
         refuse_lfs_pointer(self.path, head)
         if not head:
-            raise UserError(f"{self.path} {self.flaw or 'is empty'}. Make the capture again.")
+            raise UserError(f"{self.path} {self.damage or 'is empty'}. Make the capture again.")
         raise UserError(
             f"{self.path} does not start with a whole pcap or pcapng header. "
             "If it is a capture in another format, convert it with `editcap -F pcapng`."
         )
-
-
-class _Pcap:
-    """Walks a pcap file's records."""
-
-    def __init__(self, big_endian: bool, tick: int, link: int) -> None:
-        self.settings = big_endian, tick, link
-
-    def walk(self, data: np.ndarray, position: int, records: np.ndarray) -> tuple[int, int, int]:
-        """Fill `records`. Returns their count, where the walk stopped, and why."""
-        return _walk_pcap(data, position, *self.settings, records)
 
 
 class _Pcapng:
@@ -101,7 +96,7 @@ class _Pcapng:
 
     def __init__(self) -> None:
         self.big_endian = False
-        self.interfaces = np.empty(MOST_INTERFACES, _INTERFACE_ROW)
+        self.interfaces = np.empty(MAX_INTERFACES, _INTERFACE_ROW)
         self.described = 0
         self.time = 0
 
@@ -156,7 +151,7 @@ def _u32(data: np.ndarray, at: int, big_endian: bool) -> int:
 
 @njit(cache=True)
 def _walk_pcap(
-    data: np.ndarray, at: int, big_endian: bool, tick: int, link: int, records: np.ndarray
+    big_endian: bool, tick: int, link: int, data: np.ndarray, at: int, records: np.ndarray
 ) -> tuple[int, int, int]:
     count = 0
     while at + 16 <= len(data):

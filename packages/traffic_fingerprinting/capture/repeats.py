@@ -5,10 +5,10 @@ from numba import njit
 
 from traffic_fingerprinting.capture.headers import ACCEPTING, OPENING
 
-_FAR = 2**62
-_DEEPEST = 4096  # holes searched for one segment, so that time stays linear on any input
+_INFINITY = 2**62
+_MAX_HOLES = 4096  # holes searched for one segment, so that time stays linear on any input
 _WINDOW = 5_000_000  # nanoseconds between two copies of one datagram
-_MOST_COPIES = 4
+_MAX_COPIES = 4
 _SAMPLE = 2000  # packets at the start, middle and end that show whether there are duplicates
 
 
@@ -27,7 +27,7 @@ def new_bytes(
     `is_tcp` have one value for each flow. Also returns how many packets with payload got size 0
     because their sign is 0, and how many because they hold nothing new.
     """
-    sizes, foreign, resent = np.empty_like(payloads), 0, 0
+    sizes, unrelated, resent = np.empty_like(payloads), 0, 0
     # Each flow's unseen ranges, as a linked list from the highest down.
     lows, highs = np.empty(2 * len(flows), np.int64), np.empty(2 * len(flows), np.int64)
     below, used = np.empty(2 * len(flows), np.int64), 0
@@ -37,11 +37,11 @@ def new_bytes(
         flow = np.uint32(flows[i])
         sizes[i] = signs[flow] * payloads[i]
         if not (signs[flow] and is_tcp[flow]):
-            foreign += signs[flow] == 0 and payloads[i] > 0
+            unrelated += signs[flow] == 0 and payloads[i] > 0
             continue
         sequence, is_syn = np.int64(sequences[i]), kinds[i] in (OPENING, ACCEPTING)
         if top[flow] < 0 or (is_syn and sequence != initial[flow]):  # ports may be used again
-            lows[used], highs[used], below[used] = -_FAR, _FAR, -1
+            lows[used], highs[used], below[used] = -_INFINITY, _INFINITY, -1
             top[flow], initial[flow], used = used, sequence, used + 1
         latest[flow] += np.int32(sequence - latest[flow])  # numbers wrap round
         start = latest[flow] + is_syn
@@ -50,7 +50,7 @@ def new_bytes(
         if start == lows[hole]:  # in order, as nearly all are
             lows[hole] = end
             continue
-        for _ in range(_DEEPEST):
+        for _ in range(_MAX_HOLES):
             if hole < 0 or highs[hole] <= start or start == end:
                 break
             fresh += max(0, min(end, highs[hole]) - max(start, lows[hole]))
@@ -67,7 +67,7 @@ def new_bytes(
             above, hole = hole, below[hole]
         sizes[i] = signs[flow] * fresh
         resent += fresh == 0 and payloads[i] > 0
-    return sizes, foreign, resent
+    return sizes, unrelated, resent
 
 
 def duplicates(times: np.ndarray, flows: np.ndarray, digests: np.ndarray) -> np.ndarray:
@@ -77,19 +77,19 @@ def duplicates(times: np.ndarray, flows: np.ndarray, digests: np.ndarray) -> np.
     """
     starts = {0, len(times) // 2, max(len(times) - _SAMPLE, 0)}
     samples = (slice(start, start + _SAMPLE) for start in starts)
-    is_repeating = any(_places(times[s], flows[s], digests[s]).any() for s in samples)
+    is_repeating = any(_copy_indices(times[s], flows[s], digests[s]).any() for s in samples)
     if not is_repeating or digests.min() == digests.max():
         return np.zeros(len(times), bool)
-    places = _places(times, flows, digests)
+    places = _copy_indices(times, flows, digests)
     # For each flow, how many runs of equal packets are longer than 0, 1, ...
-    runs = np.array([np.bincount(flows, places == place) for place in range(_MOST_COPIES + 1)])
+    runs = np.array([np.bincount(flows, places == place) for place in range(_MAX_COPIES + 1)])
     runs[:, runs[0] == 1] = runs.sum(axis=1, keepdims=True)  # a lone packet goes with the rest
     copies = np.sum(runs >= 0.8 * runs[0], axis=0)
-    copies[copies > _MOST_COPIES] = 1
+    copies[copies > _MAX_COPIES] = 1
     return places % copies[flows] > 0
 
 
-def _places(times: np.ndarray, flows: np.ndarray, digests: np.ndarray) -> np.ndarray:
+def _copy_indices(times: np.ndarray, flows: np.ndarray, digests: np.ndarray) -> np.ndarray:
     """For each packet, how many equal ones came just before it."""
     keys = flows.astype(np.int64) << 32 | digests
     order = np.lexsort([times, keys])

@@ -6,7 +6,9 @@ would hide what the attack can still learn. The rest of the set tells the two ca
 whole visits agree by nature, many unequal visits agree in their first half too.
 """
 
-from hashlib import blake2b
+import zlib
+from collections import Counter
+from hashlib import sha256
 
 import numpy as np
 
@@ -15,13 +17,18 @@ from traffic_fingerprinting.traces import Trace, TraceSet
 
 _REPETITIVE = 0.1  # of a set's packets lie in traces that start like another
 _LONGEST_START = 1000  # packets compared
-_FEWEST_TO_DIVIDE = 10  # with fewer distinct visits, their counts may share a factor by chance
+_MIN_TO_DIVIDE = 10  # with fewer distinct visits, their counts may share a factor by chance
 _STEADY_GAPS = 3  # a fixed rate gives one gap, and rounding its two neighbours
 
 
 def copy_numbers(traces: TraceSet) -> np.ndarray:
     """(n,) a number shared by traces that are equal in every size and time."""
-    digests = [blake2b(_as_bytes(trace)).hexdigest() for trace in traces]
+    quick = [zlib.crc32(sizes.tobytes()) for sizes, _ in traces]
+    counts = Counter(quick)  # only traces that share a checksum of sizes need a full digest
+    digests = [
+        sha256(_as_bytes(traces[row])).hexdigest() if counts[checksum] > 1 else str(checksum)
+        for row, checksum in enumerate(quick)
+    ]
     return np.unique(digests, return_inverse=True)[1]
 
 
@@ -59,6 +66,7 @@ def _as_bytes(trace: Trace, packets: int | None = None) -> bytes:
 
 
 def _equals_before(traces: TraceSet, numbers: np.ndarray) -> np.ndarray:
+    """(n,) how many earlier traces of the same label are equal to each."""
     pairs = numbers * len(traces) + np.unique(traces.labels, return_inverse=True)[1]
     tested = published_test(traces)
     return ranks(pairs, np.zeros(len(traces)) if tested is None else tested)
@@ -79,10 +87,10 @@ def _starts_like_another(traces: TraceSet, numbers: np.ndarray) -> np.ndarray:
 
 
 def _common_factor(before: np.ndarray) -> int:
-    """How many times over the whole set was copied: a factor of every trace's count."""
+    """How many times the whole set was copied: the greatest common divisor of its counts."""
     at_least = np.bincount(before)
     counts = np.flatnonzero(np.diff(at_least, append=0)) + 1
-    return int(np.gcd.reduce(counts)) if at_least[0] >= _FEWEST_TO_DIVIDE else 1
+    return int(np.gcd.reduce(counts)) if at_least[0] >= _MIN_TO_DIVIDE else 1
 
 
 def _is_steady(trace: Trace) -> bool:

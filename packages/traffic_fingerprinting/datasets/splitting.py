@@ -78,7 +78,7 @@ def visit_numbers(traces: TraceSet) -> np.ndarray:
 
 def groups(traces: TraceSet) -> np.ndarray:
     """A number for each trace, shared by visits to one unmonitored site."""
-    traces = traces if any(traces.groups) else naming.with_columns(traces)
+    traces = traces if any(traces.groups) else naming.with_splits_and_groups(traces)
     sites = np.where(traces.labels == UNMONITORED, traces.groups, "").tolist()
     numbers: dict[str | int, int] = {}
     keys = (site or row for row, site in enumerate(sites))
@@ -135,7 +135,7 @@ def early_stage(traces: TraceSet, share: float) -> TraceSet:
 
 def published_test(traces: TraceSet) -> np.ndarray | None:
     """The test mask, if the data came divided into a training and a test part."""
-    traces = traces if any(traces.splits) else naming.with_columns(traces)
+    traces = traces if any(traces.splits) else naming.with_splits_and_groups(traces)
     tested = traces.splits == "test"
     return tested if tested.any() and (traces.splits == "train").any() else None
 

@@ -1,14 +1,14 @@
 """The defenses, one to a module. Modules that start with `_` are shared parts."""
 
 from traffic_fingerprinting.defense import Defended, Defense
-from traffic_fingerprinting.defenses._registry import DEFENSES
 from traffic_fingerprinting.defenses._simulation import (
     Overheads,
     as_cells_if_uniform,
+    format_overhead,
     header_bytes_of,
     simulate,
 )
-from traffic_fingerprinting.defenses._specs import Spec, Variant, range_sweeps, variants
+from traffic_fingerprinting.defenses._specs import DEFENSES, Spec, Variant, range_sweeps, variants
 
 __all__ = [
     "DEFENSES",
@@ -18,6 +18,7 @@ __all__ = [
     "Spec",
     "Variant",
     "as_cells_if_uniform",
+    "format_overhead",
     "header_bytes_of",
     "range_sweeps",
     "simulate",

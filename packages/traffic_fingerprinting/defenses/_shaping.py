@@ -75,8 +75,10 @@ class Shaper(Defense):
 
 def fragment(sizes: np.ndarray, times: np.ndarray, capacity: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the outgoing and the incoming times, once packets are cut to `capacity` bytes."""
-    pieces = -(-np.abs(sizes) // capacity)
-    return np.repeat(times, pieces * (sizes > 0)), np.repeat(times, pieces * (sizes < 0))
+    if np.abs(sizes).max() > capacity:
+        pieces = -(-np.abs(sizes) // capacity)
+        sizes, times = np.repeat(sizes, pieces), np.repeat(times, pieces)
+    return times[sizes > 0], times[sizes < 0]
 
 
 def round_to_clock(times: np.ndarray, recorded: np.ndarray, *, coarse: bool = True) -> np.ndarray:

@@ -86,6 +86,11 @@ class Overheads:
         return cls(wire, bandwidth, time, growth(off.lengths, on.lengths), len(on.sizes))
 
 
+def format_overhead(fraction: float | None) -> str:
+    """Return an overhead as a signed percentage."""
+    return "unknown" if fraction is None else f"{fraction:+z,.0%}"
+
+
 def header_bytes_of(traces: TraceSet, header: int | None = None) -> int:
     """Return `header` or, if that is None, the usual header bytes for this kind of trace."""
     return HEADER_BYTES[traces.unit] if header is None else header

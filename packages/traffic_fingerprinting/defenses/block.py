@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from traffic_fingerprinting.defenses._settings import DirectionalPadding
+from traffic_fingerprinting.defenses._padding import DirectionalPadding
 
 
 @dataclass(kw_only=True)

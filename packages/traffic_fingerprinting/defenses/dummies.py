@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from traffic_fingerprinting.defenses._settings import ProbabilisticDefense
+from traffic_fingerprinting.defenses._padding import ProbabilisticDefense
 from traffic_fingerprinting.defenses._shaping import round_to_clock
 from traffic_fingerprinting.traces import Trace, Unit
 

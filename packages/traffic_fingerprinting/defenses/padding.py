@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from traffic_fingerprinting.defenses._settings import ProbabilisticDefense
+from traffic_fingerprinting.defenses._padding import ProbabilisticDefense
 from traffic_fingerprinting.traces import Trace, Unit
 
 
@@ -18,7 +18,6 @@ class Padding(ProbabilisticDefense):
         mtu: The bytes in a full packet. Larger packets stay as they are.
     """
 
-    version: ClassVar[int] = 1
     needs_sizes: ClassVar[bool] = True
 
     def _defend(

@@ -49,7 +49,7 @@ class RegulaTor(Shaper):
         surge = incoming[: OPENING_PACKETS + 1].max(initial=0.0)
         budget = int(rng.integers(self.budget))
         server = Schedule(*download(incoming, surge, self.rate, self.decay, self.threshold, budget))
-        sent = np.sort(np.concatenate(server))
+        sent = np.sort(np.concatenate(server), kind="stable")
         paced = sent[np.arange(0, len(sent), self.upload_ratio).astype(int)]
         slots = np.concatenate(
             [np.arange(0, surge, 1 / OPENING_UPLOAD_RATE), paced[paced >= surge]]
@@ -63,10 +63,12 @@ def download(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return when the server sends the packets that are `ready` at these times, and dummies."""
     real, dummies = np.empty(len(ready)), np.empty(budget)
-    sent = padded = 0
+    sent = padded = arrived = 0
     now = 0.0
     while sent < len(ready):
-        waiting = np.searchsorted(ready, now, side="right") - sent
+        while arrived < len(ready) and ready[arrived] <= now:
+            arrived += 1
+        waiting = arrived - sent
         if waiting:
             real[sent] = now
             sent += 1

@@ -1,11 +1,11 @@
 """Readers and writers of trace files. In every `TraceSet` that they give, positive is outgoing.
 
-`finding` picks a folder's files, `folder` reads each in its format, and `naming` gives the sites.
+`reading` picks a folder's files and reads each in its format, and `naming` gives the sites.
 A table goes from `table` (cells) through `layouts` (roles of columns) to `packet_table` (traces).
 Those need pandas, and are imported only when a table is read.
 """
 
-from traffic_fingerprinting.formats.folder import find_traces, read_traces
+from traffic_fingerprinting.formats.reading import find_traces, read_traces
 from traffic_fingerprinting.formats.roles import Hints
 from traffic_fingerprinting.formats.writing import (
     check_destination,

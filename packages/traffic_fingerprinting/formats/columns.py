@@ -60,11 +60,11 @@ class Column:
         return bool(np.isfinite(self.numbers).all() and (self.numbers % 1 == 0).all())
 
     @property
-    def counts_rows(self) -> bool:
+    def is_row_number(self) -> bool:
         return len(self.numbers) > 1 and self.is_whole and bool((np.diff(self.numbers) == 1).all())
 
     @cached_property
-    def fits(self) -> frozenset[str]:
+    def possible_roles(self) -> frozenset[str]:
         """The roles of a packet's field that these cells could fill."""
         if any(map(is_address, self.sample)):
             return frozenset({"source", "destination"})
@@ -81,6 +81,8 @@ class Column:
 
 
 def is_address(cell: str) -> bool:
+    if ":" not in cell and cell.count(".") != 3:  # far quicker than the exception
+        return False
     try:
         ip_address(cell)
     except ValueError:

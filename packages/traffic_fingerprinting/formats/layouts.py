@@ -183,7 +183,7 @@ def _refuse_flows(columns: list[Column]) -> None:
 
 
 def _packet_columns(columns: list[Column]) -> dict[str, Column]:
-    """The roles of a table with a row for each packet. One that it may hold unnamed is refused."""
+    """The roles of a table of packets, unless an unknown column may hold a missing one."""
     has_ends = {"source", "destination"} <= {column.role.kind for column in columns}
     is_directed = _have_directions(columns)
     found = choose(c for c in columns if c.role.kind not in _ENDS or (has_ends and not is_directed))
@@ -193,12 +193,13 @@ def _packet_columns(columns: list[Column]) -> dict[str, Column]:
             f"header such as time,size,direction. Its columns are {listed(columns)}; if they do "
             f"hold packets, name them, as with {how_to_state('NAME', 'size')}."
         )
-    unread = [c for c in columns if c.role.kind not in found and not c.counts_rows]
+    unread = [c for c in columns if c.role.kind not in found and not c.is_row_number]
     unread = [c for c in unread if len(c.cells) == 1 or (c.cells != c.cells[0]).any()]
+    times = [c for c in unread if "time" in c.possible_roles]
     suspects = {
         "direction": [] if is_directed or has_ends else unread,
         "size": [] if "size" in found else list(filter(_may_be_size, unread)),
-        "time": [] if found.keys() & {*TIMES} else [c for c in unread if "time" in c.fits],
+        "time": [] if found.keys() & {*TIMES} else times,
     }
     for kind, unknown in suspects.items():
         if unknown:
@@ -229,13 +230,14 @@ def _by_content(columns: list[Column]) -> list[Column]:
         return columns
     filled = np.array([column.cells != "" for column in columns])
     stray = filled[filled.mean(axis=1) < 0.5].any(axis=0)
-    if stray.any() and not any("source" in column.fits for column in columns):
+    if stray.any() and not any("source" in column.possible_roles for column in columns):
         raise line_error(columns[0].lines[stray][0], "there are more values than on other lines")
     families = dict.fromkeys(DIRECTIONS, "direction") | dict.fromkeys(TIMES, "time")
     stated = {families.get(c.role.kind, c.role.kind) for c in columns if c.role.kind}
     # Columns of words fit no role, and a count of the rows may come first.
-    free = [column for column in columns if column.fits and not column.role.kind]
-    if len(free) > 2 and free[0].counts_rows and (len(free) > 3 or "time" in free[1].fits):
+    free = [column for column in columns if column.possible_roles and not column.role.kind]
+    is_numbered = len(free) > 2 and free[0].is_row_number
+    if is_numbered and (len(free) > 3 or "time" in free[1].possible_roles):
         free = free[1:]
     # Once the user states a role, further columns may follow those of the layout.
     for count in range(len(free), 0, -1) if stated else [len(free)]:
@@ -249,7 +251,7 @@ def _by_content(columns: list[Column]) -> list[Column]:
 
 def _fitting_order(columns: list[Column], kinds: list[str]) -> tuple[str, ...] | None:
     """The layout's own order if the columns fit it, or else the only order that they fit."""
-    fits = [set(column.fits) for column in columns]
+    fits = [set(column.possible_roles) for column in columns]
     if kinds == ["time", "size"] and "direction" not in fits[0] and "size" in fits[1]:
         fits[0].add("time")  # Wang text, even out of order
     orders = [order for order in permutations(kinds) if all(map(set.__contains__, fits, order))]

@@ -118,7 +118,7 @@ def named_after(traces: TraceSet, name: str) -> TraceSet:
     return replace(traces, labels=labels, names=np.array([name + each for each in inner], str))
 
 
-def with_columns(traces: TraceSet) -> TraceSet:
+def with_splits_and_groups(traces: TraceSet) -> TraceSet:
     """The traces with a split and a group from each one's name, where its file gave none.
 
     An unmonitored site is the folder under `unmonitored/`, or the `<site>` of a `<site>-<visit>`

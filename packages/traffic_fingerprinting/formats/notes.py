@@ -17,7 +17,7 @@ class _Recorder(progress.Listener):
 
 
 @contextmanager
-def recording() -> Iterator[list[str]]:
+def collect_notes() -> Iterator[list[str]]:
     """Keep the notes that are made inside, instead of showing them."""
     recorder = _Recorder()
     with progress.listening(recorder):
@@ -34,7 +34,7 @@ class FileNotes:
     @contextmanager
     def about(self, path: Path) -> Iterator[None]:
         """Collect the notes that are made inside, as notes about this file."""
-        with recording() as notes:
+        with collect_notes() as notes:
             yield
         for text in notes:
             self.add(path, text)

@@ -21,10 +21,11 @@ from traffic_fingerprinting.traces import Trace, TraceSet, make_trace
 _FLAGS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _TOTALS = {"total", "totals", "sum", "grand total"}
 _WHOLE_FLOAT = re.compile(r"-?\d+\.0+|-?\d\.\d+e\+\d\d")
+_TIME_OF_DAY = re.compile(r"\d+:")
 _EPOCH = 1e9, 4e9  # seconds since 1970, for the years 2001 to 2096
 _DAY = 86_400
 _DOWNLOAD_RATIO = 3  # times as many bytes in as out
-_MOST_BACKWARD = 0.25  # of the steps in time; gaps go down half the time
+_MAX_BACKWARD = 0.25  # of the steps in time; gaps go down half the time
 
 
 def read_packet_table(text: str, hints: Hints) -> TraceSet:
@@ -146,7 +147,7 @@ def _from_start(column: Column, seconds: np.ndarray) -> np.ndarray:
     is_gaps, is_clock = column.role.kind == "gap", ":" in column.cells[0]
     if is_gaps:
         seconds = np.cumsum(seconds)
-    elif is_clock and np.ptp(seconds) < _DAY:  # times of day start again at midnight
+    elif _TIME_OF_DAY.match(column.cells[0]) and np.ptp(seconds) < _DAY:  # midnight resets those
         seconds = np.unwrap(seconds, period=_DAY)
     seconds = seconds - seconds[0]
     return seconds.round(9) if is_gaps or is_clock or column.role.scale else seconds
@@ -160,13 +161,13 @@ def _order(
     back = np.flatnonzero(steps < 0) + 1
     if sort or not back.size:
         return np.argsort(times, kind="stable")
-    if column.role.kind == "gap" and back.size > _MOST_BACKWARD * len(steps):
+    if column.role.kind == "gap" and back.size > _MAX_BACKWARD * len(steps):
         raise line_error(lines[back[0]], "the gap is negative")
     if (steps <= 0).all():
         progress.note("The packets are listed from last to first, and were turned round.")
         return as_written[::-1]
     lag = (np.maximum.accumulate(times) - times).max()
-    is_rare = len(back) <= max(1, _MOST_BACKWARD * len(steps))
+    is_rare = len(back) <= max(1, _MAX_BACKWARD * len(steps))
     if is_rare and lag <= np.ptp(times) / 2:
         progress.note(
             f"{len(back):,} times are out of order, by up to {lag:.3g} s. The packets keep the "

@@ -19,7 +19,7 @@ ZEROS_AND_ONES = (
 
 _LARGEST_MEDIAN = 2**16  # bytes; IP's own limit
 _LONG_VISIT = 300  # seconds
-_FEWEST_PACKETS = 50  # from which the balance of directions means something
+_MIN_PACKETS = 50  # from which the balance of directions means something
 _SAMPLE = 100  # traces that show a file's unit of time
 _PACKET, _COUNT = {"packet", "pkt"}, {"count", "cnt", "total", "tot", "in", "out", "i", "o"}
 _FLOW_END = {"duration", "dur", "td", "te", "end", "last", "stop"}
@@ -95,7 +95,7 @@ def _is_too_slow(trace: Trace) -> bool:
 def check_directions(traces: TraceSet, source: str) -> None:
     """Refuse a set whose packets all go one way, and note one that seems reversed."""
     sizes = traces.sizes
-    if sizes.size < _FEWEST_PACKETS:
+    if sizes.size < _MIN_PACKETS:
         return
     if sizes.min() > 0 or sizes.max() < 0:
         raise UserError(

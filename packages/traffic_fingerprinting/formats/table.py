@@ -12,10 +12,10 @@ from forensic_core.errors import UserError
 from traffic_fingerprinting.formats.plausibility import NotTraces
 from traffic_fingerprinting.formats.roles import DIRECTIONS, role_of
 
-FEWEST_NUMBERED = 4  # columns headed 0, 1, 2, 3
+MIN_NUMBERED = 4  # columns headed 0, 1, 2, 3
 
 _TOP = 40  # rows that show the separator and the header
-_MOST_CELLS_A_CHARACTER = 20  # once short rows are padded to the longest
+_MAX_CELLS_PER_CHARACTER = 20  # once short rows are padded to the longest
 _VALUE = re.compile(r"[\[( ]*[-+]?[.,]?\d")  # the start of a number, date, address or list
 _DECIMAL_COMMAS = re.compile(r"\d+(,\d+)?( +[-+]?1)? +[-+]?[\d.]+(,\d+)?")  # between spaces
 _HEADER_MARKS = ("#", "#fields")  # as numpy and Zeek write before the names
@@ -60,7 +60,7 @@ def _cells(text: str, separator: str) -> pd.DataFrame:
     lines = re.sub(f'(?<![^{separator}\\s])"[^"]*"', "x", text).split("\n")
     spaced = separator == " "
     width = 1 + max(len(line.split()) if spaced else line.count(separator) for line in lines)
-    if width * len(lines) > _MOST_CELLS_A_CHARACTER * len(text) + 10**6:
+    if width * len(lines) > _MAX_CELLS_PER_CHARACTER * len(text) + 10**6:
         raise NotTraces("its lines differ too much in length to be a table.")
     try:
         table = pd.read_csv(
@@ -128,7 +128,7 @@ def _numbers_columns(row: list[str]) -> bool:
     """Whether this is a header such as `label,0,1,2,3`."""
     found = list(filter(_VALUE.match, row))
     counted = (list(map(str, range(first, first + len(found)))) for first in (0, 1))
-    return len(found) >= FEWEST_NUMBERED and found in counted
+    return len(found) >= MIN_NUMBERED and found in counted
 
 
 def _is_comment(row: list[str], header: list[str]) -> bool:

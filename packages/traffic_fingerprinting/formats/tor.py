@@ -15,7 +15,7 @@ CELL_EVENT = "circpad_cell_event_"
 
 _FULL_SEGMENT = 1200  # bytes from which a TCP segment may go on in the next
 _OVERHEAD = 15, 75  # bytes that TLS adds to the cells of one or two records
-_LEAST_SHARE = 0.4  # of bursts that are whole cells: over 0.6 in Tor, and under 0.2 elsewhere
+_MIN_SHARE = 0.4  # of bursts that are whole cells: over 0.6 in Tor, and under 0.2 elsewhere
 _EVENT = re.compile(
     r'(?:^\W*(?P<time>\d{1,20})[ \t,;"]+|timestamp=(?P<logged>\d{1,20}) source=(?P<source>\w+) '
     rf"client_circ_id=(?P<circuit>\d+) event=){CELL_EVENT}(?:non)?padding_(?P<way>sent|received)\b"
@@ -54,7 +54,7 @@ def looks_like_tor(traces: TraceSet) -> bool:
         bursts.append(np.diff(ends, prepend=0))
     cells, extra = np.divmod(lengths := np.concatenate(bursts), CELL)
     is_cells = (cells > 0) & (_OVERHEAD[0] <= extra) & (extra <= _OVERHEAD[1])
-    return bool(np.sum(is_cells | np.isin(lengths, (512, CELL))) > _LEAST_SHARE * len(lengths))
+    return bool(np.sum(is_cells | np.isin(lengths, (512, CELL))) > _MIN_SHARE * len(lengths))
 
 
 def require_tor(traces: TraceSet, wanted_by: str) -> None:

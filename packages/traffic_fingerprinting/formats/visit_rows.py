@@ -16,10 +16,10 @@ from traffic_fingerprinting.formats import values
 from traffic_fingerprinting.formats.columns import DIRECTION_WORDS, SAMPLE, Column, choose, listed
 from traffic_fingerprinting.formats.plausibility import ZEROS_AND_ONES, NotTraces, line_error
 from traffic_fingerprinting.formats.roles import DIRECTIONS, TIMES, Role, how_to_state, role_of
-from traffic_fingerprinting.formats.table import FEWEST_NUMBERED
+from traffic_fingerprinting.formats.table import MIN_NUMBERED
 
-_MOST_FIELDS = 20  # in a row that is one packet
-_MOST_NESTED = 4  # lists in a cell
+_MAX_FIELDS = 20  # in a row that is one packet
+_MAX_NESTED = 4  # lists in a cell
 _ITEM = re.compile(r"[^ \n\t,;|\[\]()'\"]+")
 _BLANKS = ["", "nan", "NaN", "NA", "null", "None"]
 _PACKET_ROLES = ("size", *DIRECTIONS)
@@ -29,8 +29,8 @@ def nested_lists(column: Column) -> list[Column]:
     """A column of lists within a list as `name[0]`, `name[1]` and so on; [] for any other."""
     if not re.match(r"[\[(]\s*[\[(]", "".join(column.sample[:1])):
         return []
-    parts = pd.Series(column.cells, dtype=object).str.split(r"[\])][\s,]*[\[(]", n=_MOST_NESTED)
-    if (count := parts.str.len().max()) > _MOST_NESTED:
+    parts = pd.Series(column.cells, dtype=object).str.split(r"[\])][\s,]*[\[(]", n=_MAX_NESTED)
+    if (count := parts.str.len().max()) > _MAX_NESTED:
         raise NotTraces(
             f"column {column.title!r} holds many lists in each cell. Write one list of sizes and "
             "one of times, or one row for each packet."
@@ -120,7 +120,7 @@ def _numbered_runs(columns: list[Column]) -> dict[str, list[Column]]:
     for column in columns:
         if not column.rank and (digits := re.findall(r"\d{1,9}", column.title)):
             runs[re.sub(r"\d+", "", column.title)][tuple(map(int, digits))] = column
-    long = {stem: run for stem, run in runs.items() if len(run) >= FEWEST_NUMBERED}
+    long = {stem: run for stem, run in runs.items() if len(run) >= MIN_NUMBERED}
     return {stem: [run[number] for number in sorted(run)] for stem, run in long.items()}
 
 
@@ -128,13 +128,13 @@ def _unnamed_run(columns: list[Column]) -> dict[str, list[Column]]:
     """The packets' columns in rows without a header: all but a label at either end."""
     free = [column for column in columns if not column.rank]
     signed = sum(any(re.match(r"-\d", cell) for cell in each.sample) for each in free[:SAMPLE])
-    if len(free) < FEWEST_NUMBERED or (signed < 2 and len(free) <= _MOST_FIELDS):
+    if len(free) < MIN_NUMBERED or (signed < 2 and len(free) <= _MAX_FIELDS):
         return {}
     inner = {abs(values.number(cell)) for each in free[2:-1][:SAMPLE] for cell in each.sample}
     ends = [c for c in (*free[:2], free[-1]) if _holds_labels(c, inner <= {0, 1}, c is free[-1])]
     ends += [free[0]] if free[1] in ends else []
     run = [column for column in free if column not in ends]
-    return {"": run} if len(run) >= FEWEST_NUMBERED else {}
+    return {"": run} if len(run) >= MIN_NUMBERED else {}
 
 
 def _holds_labels(column: Column, beside_directions: bool, is_last: bool) -> bool:

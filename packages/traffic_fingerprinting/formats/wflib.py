@@ -21,16 +21,16 @@ from traffic_fingerprinting.formats.roles import Hints, Role, how_to_state
 from traffic_fingerprinting.traces import Trace, TraceSet, make_trace
 
 LARGEST_UNPACKED = 16 * 2**30  # bytes in one array; WFlib's own largest set has 8.5 GB
-MOST_ROWS = 5_000_000  # AWF's largest set has 2.3 million
+MAX_ROWS = 5_000_000  # AWF's largest set has 2.3 million
 #: Larger arrays need a byte of file for every so many values. Real ones have one for every 20.
-SMALL_ARRAY, MOST_VALUES_A_BYTE = 2**24, 100
+SMALL_ARRAY, MAX_VALUES_PER_BYTE = 2**24, 100
 
 _ROW_COST = 20  # a row takes as much memory as this many values
 _ROWS, _LABELS = ("X", "x", "data"), ("y", "Y", "labels", "label")
 _EXTRAS = ("sites", "groups", "splits")  # what `export` adds, beside `about`
 _SAMPLE = 100  # rows that show what the numbers are
-_MOST_BACKWARD = 0.1  # of the steps from one number to the next, if they are times
-_FEWEST_UNMONITORED = 10
+_MAX_BACKWARD = 0.1  # of the steps from one number to the next, if they are times
+_MIN_UNMONITORED = 10
 _DAMAGE = (ValueError, EOFError, RuntimeError, SyntaxError, zipfile.BadZipFile, zlib.error)
 
 
@@ -62,7 +62,7 @@ def read_npz(path: Path, hints: Hints) -> TraceSet:
 
 def is_overpacked(values: int, rows: int, file_size: int) -> bool:
     """Whether an array would take memory out of all proportion to its file."""
-    return values + _ROW_COST * rows > max(SMALL_ARRAY, MOST_VALUES_A_BYTE * file_size)
+    return values + _ROW_COST * rows > max(SMALL_ARRAY, MAX_VALUES_PER_BYTE * file_size)
 
 
 def _read_array(archive: zipfile.ZipFile, name: str, file_size: int) -> np.ndarray:
@@ -73,15 +73,15 @@ def _read_array(archive: zipfile.ZipFile, name: str, file_size: int) -> np.ndarr
         shape, _, dtype = (npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0)(file)
         values, rows = math.prod(shape), shape[0] if shape else 1
         size = max(entry.file_size, values * dtype.itemsize)
-        if size > LARGEST_UNPACKED or rows > MOST_ROWS:
+        if size > LARGEST_UNPACKED or rows > MAX_ROWS:
             raise UserError(
-                f"{name} is past the limit of {MOST_ROWS:,} rows or {LARGEST_UNPACKED >> 30} GiB "
+                f"{name} is past the limit of {MAX_ROWS:,} rows or {LARGEST_UNPACKED >> 30} GiB "
                 "unpacked. Split it."
             )
         if is_overpacked(max(values, size // 8), rows, file_size):
             raise UserError(
                 f"it has {file_size:,} bytes, yet {name} would unpack to {size:,}. That is past "
-                f"the limit of {MOST_VALUES_A_BYTE} values for each byte of a file. If it is "
+                f"the limit of {MAX_VALUES_PER_BYTE} values for each byte of a file. If it is "
                 "sound, save it again without compression."
             )
         if dtype.hasobject:
@@ -124,7 +124,7 @@ def _traces(rows: np.ndarray, title: str, role: Role) -> TraceSet:
     sample = [np.abs(row[row != 0].astype(float)) for row in rows[:: len(rows) // _SAMPLE + 1]]
     steps = np.concatenate([np.ones(0), *map(np.diff, sample)])
     down, up = np.sum(steps < 0), np.sum(steps > 0)
-    if all((row % 1 == 0).all() for row in sample) and down >= _MOST_BACKWARD * (down + up):
+    if all((row % 1 == 0).all() for row in sample) and down >= _MAX_BACKWARD * (down + up):
         if not all(((np.abs(row) <= LARGEST_SIZE) & (row % 1 == 0)).all() for row in rows):
             raise UserError(f"sizes must be whole numbers up to {LARGEST_SIZE:,}.")
         traces = TraceSet.from_traces(Trace(row[row != 0]) for row in rows)
@@ -184,7 +184,7 @@ def _open_world_class(y: np.ndarray, title: str) -> str:
     if (
         len(labels) < 3
         or labels[0] < 0
-        or counts[-1] < max(2 * counts[:-1].max(), _FEWEST_UNMONITORED)
+        or counts[-1] < max(2 * counts[:-1].max(), _MIN_UNMONITORED)
     ):
         return ""
     progress.note(

@@ -19,8 +19,8 @@ from forensic_core import progress
 from forensic_core.errors import UserError, unknown
 from forensic_core.files import atomic, check_writable
 from forensic_core.predictions import UNMONITORED
-from traffic_fingerprinting.formats import finding, maybenot, naming, tor
-from traffic_fingerprinting.formats.wang import wang_text
+from traffic_fingerprinting.formats import maybenot, naming, reading, tor
+from traffic_fingerprinting.formats.text import wang_text
 from traffic_fingerprinting.formats.wflib import is_overpacked
 from traffic_fingerprinting.traces import Trace, TraceSet
 
@@ -86,7 +86,7 @@ def export(
     with _new_folder(output) as draft:
         _write_files(traces, draft, names, text)
         if record:
-            (draft / finding.ABOUT).write_text(record, encoding="utf-8")
+            (draft / reading.ABOUT).write_text(record, encoding="utf-8")
     return [output / name for name in names]
 
 
@@ -143,7 +143,7 @@ def record_unit(file: Path, traces: TraceSet) -> None:
 
     The field's formats have no place for this, and their other readers allow no comments.
     """
-    record = file.with_name(finding.UNITS)
+    record = file.with_name(reading.UNITS)
     if traces.unit in ("frame", "record") or traces.resolution > 1 or record.exists():
         row = {"file": file.name, "unit": traces.unit, "resolution": traces.resolution}
         record.parent.mkdir(parents=True, exist_ok=True)
@@ -155,7 +155,9 @@ def reads_back(traces: TraceSet, names: list[str]) -> bool:
     """Whether files at these relative paths would keep the traces' sites, splits and groups."""
     blank = np.zeros(len(traces), str)
     reread = traces.labelled(list(map(naming.site_of, names)))
-    reread = naming.with_columns(replace(reread, names=np.array(names), groups=blank, splits=blank))
+    reread = naming.with_splits_and_groups(
+        replace(reread, names=np.array(names), groups=blank, splits=blank)
+    )
     return bool(
         len({name.casefold() for name in names}) == len(names)
         and (reread.labels == traces.labels).all()
@@ -179,14 +181,14 @@ def names_by_site(traces: TraceSet, stem: str, suffix: str) -> list[str]:
 
 def without_suffix(name: str) -> str:
     """A file's name less its format's suffix. The number that tcpdump puts after that stays."""
-    return _TRACE_SUFFIX.sub("", finding.CAPTURE_SUFFIX.sub(r"\2", name))
+    return _TRACE_SUFFIX.sub("", reading.CAPTURE_SUFFIX.sub(r"\2", name))
 
 
 def _own_name(name: str, suffix: str) -> str:
     """The file for a trace: `a.txt` for `a.pcap`, and `a.at3000.txt` for `a.pcap@3.000`."""
     file, *start = re.split(r"@(\d+)\.(\d+)$", name)
     is_wang = name.endswith(".cell") or without_suffix(file) == name
-    if is_wang and suffix == ".txt" and not finding.is_named_as_other(PurePosixPath(name).name):
+    if is_wang and suffix == ".txt" and not reading.has_non_trace_name(PurePosixPath(name).name):
         return name  # such as `0-1`
     return without_suffix(file) + (f".at{''.join(start)}" if start else "") + suffix
 

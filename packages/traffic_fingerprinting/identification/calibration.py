@@ -13,7 +13,7 @@ import numpy as np
 from forensic_core.conformal import NullDistribution, group_weights
 from forensic_core.errors import UserError, parameter
 from forensic_core.estimator import Method
-from traffic_fingerprinting.identification.segmentation import MOST_LOADS
+from traffic_fingerprinting.identification.segmentation import MAX_LOADS
 
 DEFAULT_FPR = 0.01
 NO_EVIDENCE = -9.0
@@ -21,22 +21,23 @@ SMALL_GROUP = 3  # the most sites in a `one_of` verdict
 
 _OVERLAP_GAIN = 1.4  # overlapping loads score lower than single ones by about this factor
 _RIVAL_WEIGHT = 0.5  # of the next site's score, which evidence subtracts
-_EQUAL_WEIGHTS = 0.03  # the penalty on a difference between the two scores' weights
-_WEAKEST_SCALE = 0.8  # a site's scale is no lower than this share of the usual one
-_DISMISSAL_RATE = 0.02  # the p-value against known visits under which a load is `unmonitored`
+_WEIGHT_PENALTY = 0.03  # the penalty on a difference between the two scores' weights
+_MIN_SCALE = 0.8  # a site's scale is no lower than this share of the usual one
+_UNMONITORED_P_VALUE = 0.02  # against known visits; under it a load may be `unmonitored`
 _PRIOR_WEIGHT = 0.3  # in the extrapolated tail
-_FURTHEST = 0.2  # how far the tail reaches past the highest null score, at the default rate
-_FEWEST_SAMPLES = 10  # an extrapolated tail is no heavier than for this many
+_MAX_EXTRAPOLATION = 0.2  # past the highest null score, at the default rate
+_MIN_SAMPLES = 10  # an extrapolated tail is no heavier than for this many
 # Look-alikes. Scores here are relative to a usual visit's.
-_PASSING, _SHARED = 0.8, 0.5  # of a site's own score: for a left-out site, and for a learned one
-_WEAKEST_OWN = 0.3
+_LEFT_OUT_SIMILARITY = 0.8  # of a site's own score, which a look-alike gets when it is left out
+_LEARNED_SIMILARITY = 0.5  # the same, when both are learned
+_MIN_OWN_SCORE = 0.3
 _VISIT_SPREAD = 0.25  # the standard deviation of one visit's score
 
 
 class Scores(NamedTuple):
     """The attack's and the matcher's scores for some segments."""
 
-    attack: np.ndarray  # (segments, sites) its support
+    attack: np.ndarray  # (segments, sites) from `Attack.predict_with_support`
     matcher: np.ndarray  # (segments, sites)
     oversize: np.ndarray  # (segments,) whether each holds more traffic than one visit
     probabilities: np.ndarray  # (segments, classes) of the attack, `unmonitored` included
@@ -70,36 +71,43 @@ class Evidence(NamedTuple):
 class SiteCalibration(Method):
     """Combines scores into evidence, and holds its distributions for unknown and known sites."""
 
-    def fit(self, held: HeldOutScores, sources: int, look_alikes: list[list[int]]) -> Self:
+    def fit(self, held_out: HeldOutScores, sources: int, look_alikes: list[list[int]]) -> Self:
         """Fit to the held-out captures of this many `sources`, keeping earlier `look_alikes`."""
-        starts = np.cumsum(held.segments) - held.segments
+        starts = np.cumsum(held_out.segments) - held_out.segments
 
         def by_capture(values: np.ndarray) -> np.ndarray:
             return np.maximum.reduceat(values, starts) if len(starts) else values
 
-        known = held.single & ~held.unknown[:, 0]
-        self.known_sites_, self.latest_ = held.sources[known, 0], held.latest[known]
+        known = held_out.single & ~held_out.unknown[:, 0]
+        self.known_sites_, self.latest_ = held_out.sources[known, 0], held_out.latest[known]
         own = np.flatnonzero(known), self.known_sites_
-        attack, matcher = by_capture(held.attack), by_capture(held.matcher)
-        self._fit_scales(np.nan_to_num(attack), np.nan_to_num(matcher), held, own)
-        self.groups_ = _group_sites(self._combine(attack, matcher), held, sources, look_alikes)
+        attack, matcher = by_capture(held_out.attack), by_capture(held_out.matcher)
+        self._fit_scales(np.nan_to_num(attack), np.nan_to_num(matcher), held_out, own)
+        self.groups_ = _group_sites(self._combine(attack, matcher), held_out, sources, look_alikes)
         scores = Scores(
-            np.nan_to_num(held.attack), np.nan_to_num(held.matcher), held.oversize, attack
+            np.nan_to_num(held_out.attack),
+            np.nan_to_num(held_out.matcher),
+            held_out.oversize,
+            attack,
         )
         group, site = map(by_capture, self.evidence(scores))
         self.known_ = group[known].max(axis=1)
         self.known_group_, self.known_site_ = group[own], site[own]
 
         # The null score of a capture with an unknown load is the evidence of its best false name.
-        groups, sites = self.groups_[held.sources], np.arange(site.shape[1])
+        groups, sites = self.groups_[held_out.sources], np.arange(site.shape[1])
         present = (groups[:, :, None] == self.groups_[sites]).any(axis=1)
         claims = np.where(self.group_sizes <= SMALL_GROUP, group, site)
-        has_unknown = held.unknown.any(axis=1)
+        has_unknown = held_out.unknown.any(axis=1)
         self.unknown_ = claims.max(axis=1, where=~present, initial=0)[has_unknown]
-        self.unknown_groups_ = np.where(held.unknown[:, 0], *groups.T)[has_unknown]
+        self.unknown_groups_ = np.where(held_out.unknown[:, 0], *groups.T)[has_unknown]
         # Within a group, it is the evidence that one member's visits give for another member.
-        wrong = site.max(axis=1, where=present & (sites != held.sources[:, :1]), initial=-np.inf)
-        rows = held.single & np.isfinite(wrong) & (known | (held.sources[:, 0] >= len(sites)))
+        wrong = site.max(
+            axis=1, where=present & (sites != held_out.sources[:, :1]), initial=-np.inf
+        )
+        rows = (
+            held_out.single & np.isfinite(wrong) & (known | (held_out.sources[:, 0] >= len(sites)))
+        )
         self.confusions_ = {
             number: wrong[rows & (groups[:, 0] == number)]
             for number in np.unique(groups[rows, 0]).tolist()
@@ -110,28 +118,28 @@ class SiteCalibration(Method):
         self,
         attack: np.ndarray,
         matcher: np.ndarray,
-        held: HeldOutScores,
+        held_out: HeldOutScores,
         own: tuple[np.ndarray, ...],
     ) -> None:
         """Weigh the two scores by stacked regression, and scale each site by its usual score."""
         from scipy.optimize import nnls  # prediction should not wait for this import
 
         sites = np.arange(attack.shape[1])
-        # With one visit to each site none can be held out, and a new one scores about a half.
+        # With one visit to each site none can be held_out out, and a new one scores about a half.
         self.weights_, self.scales_ = np.full(2, 0.5), np.full(len(sites), 0.5)
         if not len(own[0]):
             return
-        truth = (np.where(held.unknown, -1, held.sources)[:, :, None] == sites).any(axis=1)
-        best = np.arange(len(truth))[:, None], np.argsort(attack + matcher)[:, -MOST_LOADS:]
+        truth = (np.where(held_out.unknown, -1, held_out.sources)[:, :, None] == sites).any(axis=1)
+        best = np.arange(len(truth))[:, None], np.argsort(attack + matcher)[:, -MAX_LOADS:]
         columns = np.column_stack([attack[best].ravel(), matcher[best].ravel()])
         # One more row draws the weights together, which matters where either score would do.
-        pull = _EQUAL_WEIGHTS * math.sqrt(len(columns))
-        weights, _ = nnls(np.vstack([columns, [pull, -pull]]), np.append(truth[best], 0.0))
+        penalty = _WEIGHT_PENALTY * math.sqrt(len(columns))
+        weights, _ = nnls(np.vstack([columns, [penalty, -penalty]]), np.append(truth[best], 0.0))
         scores = weights @ [attack[own], matcher[own]]
         if (usual := np.median(scores)) > 0:
             medians = np.array([np.median(np.append(scores[own[1] == x], usual)) for x in sites])
             self.weights_ = weights
-            self.scales_ = usual * np.sqrt(np.maximum(medians / usual, _WEAKEST_SCALE))
+            self.scales_ = usual * np.sqrt(np.maximum(medians / usual, _MIN_SCALE))
 
     def _combine(self, attack: np.ndarray, matcher: np.ndarray) -> np.ndarray:
         return (self.weights_[0] * attack + self.weights_[1] * matcher) / self.scales_
@@ -152,13 +160,13 @@ class SiteCalibration(Method):
         return [np.flatnonzero(self.groups_ == number).tolist() for number in numbers]
 
     def evidence(self, scores: Scores) -> Evidence:
-        """Return each site's evidence: its score, less a share of its strongest rival's."""
+        """Return each site's evidence: its score, less half of the next site's."""
         combined = self._combine(scores.attack, scores.matcher)
         _, groups, sizes = np.unique(
             self.groups_[: len(self.scales_)], return_inverse=True, return_counts=True
         )
         totals = np.add.reduceat(combined[:, np.argsort(groups)], np.cumsum(sizes) - sizes, axis=1)
-        group = margins(totals, MOST_LOADS, scores.oversize)[:, groups]
+        group = margins(totals, MAX_LOADS, scores.oversize)[:, groups]
         site = group.copy()
         for members in (groups == number for number in np.flatnonzero(sizes > 1)):
             site[:, members] = np.minimum(group[:, members], margins(combined[:, members], 1))
@@ -204,7 +212,7 @@ class SiteCalibration(Method):
         usual = np.median(self.known_) if len(self.known_) else 1.0
         reach = math.log(0.5 / fpr) / math.log(0.5 / DEFAULT_FPR)
         tail = median + observed + _PRIOR_WEIGHT * max((usual - median) * reach - observed, 0)
-        return min(tail, self.unknown_.max() + _FURTHEST * max(reach, 0))
+        return min(tail, self.unknown_.max() + _MAX_EXTRAPOLATION * max(reach, 0))
 
     def unknown_quantiles(self, *levels: float) -> np.ndarray:
         """Return quantiles of the evidence for unknown sites, each of which weighs the same."""
@@ -223,14 +231,14 @@ class SiteCalibration(Method):
             )
         return thresholds[: len(self.scales_)]
 
-    def dismissal(self) -> float:
+    def unmonitored_threshold(self) -> float:
         """Return the evidence under which a load is `unmonitored`.
 
         It must be rare for a known visit. Pages change, so it must also be usual for others.
         """
         if not (self.unknown_sites and len(self.known_)):
             return NO_EVIDENCE
-        rare = -NullDistribution(-self.known_).threshold(_DISMISSAL_RATE)
+        rare = -NullDistribution(-self.known_).threshold(_UNMONITORED_P_VALUE)
         return float(min(rare, *self.unknown_quantiles(0.75)))
 
     def outcomes(self, fpr: float) -> tuple[np.ndarray, np.ndarray]:
@@ -247,7 +255,7 @@ def _tail_length(spread: float, samples: int, rate: float) -> float:
     `spread` is the distance from the median to the upper quartile. Estimating it from few
     `samples` makes the predictive tail heavier: it is a Lomax distribution.
     """
-    samples = max(samples, _FEWEST_SAMPLES)
+    samples = max(samples, _MIN_SAMPLES)
     return spread / math.log(2) * samples * math.expm1(math.log(0.5 / rate) / samples)
 
 
@@ -269,7 +277,7 @@ def margins(scores: np.ndarray, most: int, oversize: np.ndarray | bool = False) 
 
 
 def _group_sites(
-    scores: np.ndarray, held: HeldOutScores, sources: int, earlier: list[list[int]]
+    scores: np.ndarray, held_out: HeldOutScores, sources: int, earlier: list[list[int]]
 ) -> np.ndarray:
     """Return each source's group number, from the (captures, sites) scores.
 
@@ -281,17 +289,19 @@ def _group_sites(
 
     def means(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         totals, counts = np.zeros((2, sources, scores.shape[1]))
-        np.add.at(totals, held.sources[rows, 0], np.nan_to_num(scores[rows]))
-        np.add.at(counts, held.sources[rows, 0], np.isfinite(scores[rows]))
+        np.add.at(totals, held_out.sources[rows, 0], np.nan_to_num(scores[rows]))
+        np.add.at(counts, held_out.sources[rows, 0], np.isfinite(scores[rows]))
         return totals / counts.clip(1), counts.clip(1)
 
-    learned = means(held.single & ~held.unknown[:, 0])[0][: scores.shape[1]]
+    learned = means(held_out.single & ~held_out.unknown[:, 0])[0][: scores.shape[1]]
     own = np.where(learned.any(axis=1), learned.diagonal(), 1)
-    shared = (learned > _SHARED * own[:, None]) & (learned > 0)
-    left_out, counts = means(held.single & held.unknown[:, 0])
+    shared = (learned > _LEARNED_SIMILARITY * own[:, None]) & (learned > 0)
+    left_out, counts = means(held_out.single & held_out.unknown[:, 0])
     likeliest = left_out.argmax(axis=1)
     at_least = left_out.max(axis=1) - _VISIT_SPREAD / np.sqrt(counts[np.arange(sources), likeliest])
-    passing = np.flatnonzero(at_least > _PASSING * own[likeliest].clip(_WEAKEST_OWN, 1))
+    passing = np.flatnonzero(
+        at_least > _LEFT_OUT_SIMILARITY * own[likeliest].clip(_MIN_OWN_SCORE, 1)
+    )
     pairs = [*np.argwhere(shared & shared.T), *zip(passing, likeliest[passing], strict=True)]
     pairs += [(first, other) for first, *others in earlier for other in others]
     ends = np.array(pairs, int).reshape(-1, 2).T

@@ -12,12 +12,12 @@ from traffic_fingerprinting.datasets.splitting import groups, ranks
 from traffic_fingerprinting.identification import mixing
 from traffic_fingerprinting.identification.calibration import HeldOutScores, Scores
 from traffic_fingerprinting.identification.matcher import Matcher
-from traffic_fingerprinting.identification.segmentation import Captures, Segmenter, Segments
+from traffic_fingerprinting.identification.segmentation import Segmenter, SegmentFinder, Segments
 from traffic_fingerprinting.traces import TraceSet
 
-_MOST_SCORED, _FEWEST_A_SITE = 10_000, 5  # visits to monitored sites
-_VISITS_A_MIXTURE = 5  # held-out visits for each merged pair of them
-_PACKETS_AT_ONCE, _TRACES_AT_ONCE = 200_000, 2000
+_MAX_SCORED, _MIN_PER_SITE = 10_000, 5  # visits to monitored sites
+_VISITS_PER_MIXTURE = 5  # held-out visits for each merged pair of them
+_PACKETS_PER_BATCH, _TRACES_PER_BATCH = 200_000, 2000
 _YEAR_FIRST = re.compile(r"(?<!\d)(20\d\d)([-_.]?)(0[1-9]|1[0-2])\2([0-3]\d)(?!\d)")
 _DAY_FIRST = re.compile(r"(?<![\d-])([0-3]\d)-(0[1-9]|1[0-2])-(?:20)?(\d\d)(?!\d)")
 
@@ -25,7 +25,7 @@ _DAY_FIRST = re.compile(r"(?<![\d-])([0-3]\d)-(0[1-9]|1[0-2])-(?:20)?(\d\d)(?!\d
 def batches(traces: TraceSet) -> Iterator[np.ndarray]:
     """Yield the rows of a few traces at a time, so that memory does not grow with their number."""
     rows = np.arange(len(traces))
-    batch = traces.offsets[:-1] // _PACKETS_AT_ONCE + rows // _TRACES_AT_ONCE
+    batch = traces.offsets[:-1] // _PACKETS_PER_BATCH + rows // _TRACES_PER_BATCH
     return (rows[batch == number] for number in np.unique(batch))
 
 
@@ -92,7 +92,7 @@ def cross_validate(
     period[current] = periods(visits.take(current), folds)
     period[~monitored | (np.bincount(sources)[sources] < 2)] = -1
     order = np.append(rng.permutation(len(sites)), np.arange(len(sites), len(names)))
-    room = max(_FEWEST_A_SITE, _MOST_SCORED // len(sites))
+    room = max(_MIN_PER_SITE, _MAX_SCORED // len(sites))
     scored = current & (ranks(sources, rng.random(len(visits)) - current) < room)
     untested = period >= 0
 
@@ -116,7 +116,7 @@ def cross_validate(
         model, matcher = attack.refit(training), Matcher().fit(training)
         columns = np.searchsorted(sites, matcher.sites_)
         for captures, members in _with_mixtures(tested, rng):
-            segments = Captures(captures, segmenter, matcher).segment()
+            segments = SegmentFinder(captures, segmenter, matcher).segment()
             found = score_segments(model, segments)
             both = np.full((2, len(segments.rows), len(sites)), np.nan, np.float32)
             both[:, :, columns] = found.attack, found.matcher
@@ -135,7 +135,7 @@ def _with_mixtures(
     """Yield the visits and then overlapping pairs, with the (captures, 2) visits in each."""
     for rows in batches(visits):
         yield visits.take(rows), np.column_stack([rows, rows])
-    if count := len(visits) // _VISITS_A_MIXTURE:
+    if count := len(visits) // _VISITS_PER_MIXTURE:
         merged, members = mixing.pairs(visits, count, rng)
         for rows in batches(merged):
             yield merged.take(rows), members[rows]

@@ -9,7 +9,7 @@ import numpy as np
 from forensic_core.conformal import group_weights
 from forensic_core.estimator import Method
 from traffic_fingerprinting.identification.calibration import SiteCalibration
-from traffic_fingerprinting.identification.verdict import FOREIGN, OVERLAPPED, OVERSIZE, Load
+from traffic_fingerprinting.identification.verdict import OTHER_TUNNEL, OVERLAPPED, OVERSIZE, Load
 from traffic_fingerprinting.tokens import FULL_PACKET
 from traffic_fingerprinting.traces import TraceSet
 
@@ -19,17 +19,17 @@ DRIFTED = (
     "and run `telltrace traffic update MODEL NEW -o OUT`."
 )
 
-FEWEST_LOADS = 10  # in a batch that is tested
-_MOST_A_SITE = 3  # the weight of all loads with one best candidate
-_MOST_OVERLAPPED = 0.1  # overlap lowers evidence too, so with more of it drift cannot be seen
-_LOW = 0.9  # the quantile of unknown visits under which evidence is low
-_EXCESS, _DEVIATIONS = 1.5, 3  # times the expected count, plus binomial standard deviations
+MIN_LOADS = 10  # in a batch that is tested
+_MAX_PER_SITE = 3  # the weight of all loads with one best candidate
+_MAX_OVERLAPPED = 0.1  # overlap lowers evidence too, so with more of it drift cannot be seen
+_LOW_QUANTILE = 0.9  # the quantile of unknown visits under which evidence is low
+_EXCESS_RATIO, _DEVIATIONS = 1.5, 3  # times the expected count, plus binomial standard deviations
 
 # The tunnel check.
-_FEWEST_SITES = 3  # with fewer, a size that all share may belong to the sites
-_COMMON = 0.5  # the share of visits that hold a size of the tunnel's
-_NEARBY = 8  # sizes on each side, from which it must stand out
-_SLACK = 0.6  # under the first percentile of the training visits
+_MIN_SITES = 3  # with fewer, a size that all share may belong to the sites
+_COMMON_SHARE = 0.5  # the share of visits that hold a size of the tunnel's
+_NEIGHBOUR_SIZES = 8  # sizes on each side, from which it must stand out
+_THRESHOLD_FACTOR = 0.6  # times the first percentile of the training visits' scores
 
 
 @dataclass(kw_only=True)
@@ -42,13 +42,15 @@ class TunnelCheck(Method):
         _, site, counts = np.unique(visits.labels, return_inverse=True, return_counts=True)
         rows, sizes = self._distinct_sizes(visits)
         shares = np.bincount(sizes, 1 / counts[site[rows]], 2 * FULL_PACKET) / len(counts)
-        around = np.convolve(shares, np.full(2 * _NEARBY + 1, 1 / (2 * _NEARBY + 1)), "same")
-        common = (shares > _COMMON) & (len(counts) >= _FEWEST_SITES)
+        around = np.convolve(
+            shares, np.full(2 * _NEIGHBOUR_SIZES + 1, 1 / (2 * _NEIGHBOUR_SIZES + 1)), "same"
+        )
+        common = (shares > _COMMON_SHARE) & (len(counts) >= _MIN_SITES)
         self.weights_ = common * shares * np.maximum(shares - around, 0)
-        self.threshold_ = _SLACK * float(np.quantile(self._scores(visits), 0.01))
+        self.threshold_ = _THRESHOLD_FACTOR * float(np.quantile(self._scores(visits), 0.01))
         return self
 
-    def is_foreign(self, traces: TraceSet) -> np.ndarray:
+    def is_other_tunnel(self, traces: TraceSet) -> np.ndarray:
         """Return whether each trace, (n,), has far fewer of those sizes than training visits do."""
         return self._scores(traces) < self.threshold_
 
@@ -76,26 +78,26 @@ class DriftMonitor:
         self._loads: list[tuple[str, float, str]] = []
 
     def add(self, loads: Iterable[Load]) -> None:
-        """Take in some of the batch."""
+        """Add these loads to the batch."""
         self._loads += [(x.candidates[0].label, x.evidence, x.reason or "") for x in loads]
 
     def has_drifted(self) -> bool:
-        """Return whether the batch is foreign, or has far too many loads with middling evidence."""
+        """Return whether the batch is of another tunnel, or has too much middling evidence."""
         calibration = self._calibration
-        if len(self._loads) < FEWEST_LOADS:
+        if len(self._loads) < MIN_LOADS:
             return False
         sites, evidence, reasons = map(np.array, zip(*self._loads, strict=True))
-        if np.mean(reasons == FOREIGN) > 0.5:
+        if np.mean(reasons == OTHER_TUNNEL) > 0.5:
             return True
-        if np.isin(reasons, [OVERLAPPED, OVERSIZE]).mean() > _MOST_OVERLAPPED:
+        if np.isin(reasons, [OVERLAPPED, OVERSIZE]).mean() > _MAX_OVERLAPPED:
             return False
         if not (calibration.unknown_sites and len(calibration.known_)):
             return False
-        (low,), high = calibration.unknown_quantiles(_LOW), np.median(calibration.known_)
+        (low,), high = calibration.unknown_quantiles(_LOW_QUANTILE), np.median(calibration.known_)
         if low >= high:
             return False
         # A site's visits score alike, so many of them count as only a few.
-        weights = np.minimum(_MOST_A_SITE * group_weights(sites), 1)
+        weights = np.minimum(_MAX_PER_SITE * group_weights(sites), 1)
         below, between, above = np.bincount(np.digitize(evidence, [low, high]), weights, 3)
-        expected = below * (1 - _LOW) / _LOW + above
-        return bool(between > _EXCESS * expected + _DEVIATIONS * np.sqrt(weights.sum() / 4))
+        expected = below * (1 - _LOW_QUANTILE) / _LOW_QUANTILE + above
+        return bool(between > _EXCESS_RATIO * expected + _DEVIATIONS * np.sqrt(weights.sum() / 4))

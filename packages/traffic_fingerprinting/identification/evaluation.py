@@ -46,7 +46,7 @@ SEVERAL_RATES = {
     "several_exact": "traces wholly right",
 }
 _SHORTFALL = 0.1  # of the promised share named, beyond which the model has drifted
-_MOST_CONFUSIONS = 10
+_MAX_CONFUSIONS = 10
 _CURVE_POINTS = 100
 
 
@@ -290,5 +290,5 @@ def _curve(
 def _confusions(sites: np.ndarray, candidates: np.ndarray, named: np.ndarray) -> list[Confusion]:
     pairs = list(zip(sites.tolist(), candidates.tolist(), strict=True))
     names = Counter(pair for pair, is_named in zip(pairs, named, strict=True) if is_named)
-    commonest = Counter(pairs).most_common(_MOST_CONFUSIONS)
+    commonest = Counter(pairs).most_common(_MAX_CONFUSIONS)
     return [Confusion(*pair, visits, names[pair]) for pair, visits in commonest]

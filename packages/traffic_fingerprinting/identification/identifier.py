@@ -27,20 +27,20 @@ from traffic_fingerprinting.identification.cross_validation import (
     number_sources,
     score_segments,
 )
-from traffic_fingerprinting.identification.drift import FEWEST_LOADS, TunnelCheck
+from traffic_fingerprinting.identification.drift import MIN_LOADS, TunnelCheck
 from traffic_fingerprinting.identification.matcher import Matcher
 from traffic_fingerprinting.identification.segmentation import (
-    MOST_LOADS,
-    Captures,
+    MAX_LOADS,
     Segmenter,
+    SegmentFinder,
     Segments,
 )
 from traffic_fingerprinting.identification.verdict import Candidate, Load
 from traffic_fingerprinting.traces import TraceSet
 
 _UPDATE_FOLDS, _MANY_SITES = 3, 50
-_CHANGED = 0.7  # of the usual evidence; new visits with less replace the old ones
-_FURTHER_LOAD = 0.25  # the least evidence for a segment's second or third load, at any rate
+_CHANGED_EVIDENCE = 0.7  # of the usual evidence; new visits with less replace the old ones
+_FURTHER_LOAD_EVIDENCE = 0.25  # the least for a segment's second or third load, at any rate
 _STORED_COLUMNS = "sizes", "times", "offsets", "unit", "labels", "names", "resolution", "groups"
 
 
@@ -121,19 +121,21 @@ class Identifier(Method):
             else self.attack_.refit(visits)
         )
         current = np.append(current[kept], np.ones(len(new), bool))
-        starts = None if changed else self.segmenter_.weights_
+        start_weights = None if changed else self.segmenter_.weights_
         # Among many sites, leaving out a third at a time hardly changes the scores, and is quick.
         quick = len(model.sites) >= _MANY_SITES
         folds, fits = (_UPDATE_FOLDS, _UPDATE_FOLDS) if quick else (self.folds, 2 * self.folds)
-        return model._fit_parts(visits, current, folds, fits, starts, self.look_alikes_)
+        return model._fit_parts(visits, current, folds, fits, start_weights, self.look_alikes_)
 
     def _has_changed(self, visits: TraceSet) -> bool:
         """Return whether visits to monitored sites give far less evidence than in training."""
-        if len(visits) < FEWEST_LOADS or not len(self.calibration_.known_):
+        if len(visits) < MIN_LOADS or not len(self.calibration_.known_):
             return False
         loads = zip(self.judge(visits, fpr=1, top=1), visits.labels, strict=True)
         evidence = [load.evidence * (load.label == site) for load, site in loads]
-        return bool(np.median(evidence) < _CHANGED * np.median(self.calibration_.known_site_))
+        return bool(
+            np.median(evidence) < _CHANGED_EVIDENCE * np.median(self.calibration_.known_site_)
+        )
 
     def require_visits(self) -> None:
         """Raise `UserError` unless the model holds its training visits, which `updated` needs."""
@@ -149,7 +151,7 @@ class Identifier(Method):
         current: np.ndarray,
         folds: int,
         fits: int,
-        starts: np.ndarray | None = None,
+        start_weights: np.ndarray | None = None,
         look_alikes: Sequence[list[str]] = (),
     ) -> Self:
         """Fit all but the attack. An update passes on the start detector and the look-alikes."""
@@ -158,13 +160,15 @@ class Identifier(Method):
         self.visits_ = np.unique(visits.labels, return_counts=True)[1]
         self.matcher_ = Matcher().fit(visits)
         recent = visits.take(current)
-        self.segmenter_ = Segmenter(seed=self.attack.seed).fit(recent, self.matcher_, starts)
+        self.segmenter_ = Segmenter(seed=self.attack.seed).fit(recent, self.matcher_, start_weights)
         self.tunnel_ = TunnelCheck().fit(recent)
-        held = cross_validate(self.attack_, self.segmenter_, visits, current, folds, fits)
-        self.accuracy_ = rate("accuracy", held.ranked_first[held.single & ~held.unknown[:, 0]])
+        held_out = cross_validate(self.attack_, self.segmenter_, visits, current, folds, fits)
+        self.accuracy_ = rate(
+            "accuracy", held_out.ranked_first[held_out.single & ~held_out.unknown[:, 0]]
+        )
         _, names = number_sources(visits)
         groups = [[names.index(name) for name in group] for group in look_alikes]
-        self.calibration_ = SiteCalibration().fit(held, len(names), groups)
+        self.calibration_ = SiteCalibration().fit(held_out, len(names), groups)
         #: The names in each group of look-alike sites.
         self.look_alikes_: list[list[str]] = [
             [names[x] for x in group] for group in self.calibration_.look_alikes()
@@ -263,55 +267,65 @@ def _identify(
 ) -> list[list[Load]]:
     if top < 1:
         raise UserError("At least one candidate must be shown.")
-    judge = _DecisionRule(model, fpr, top, most_loads=1 if whole else MOST_LOADS)
+    rule = _DecisionRule(model, fpr, top, max_loads=1 if whole else MAX_LOADS)
     found: list[list[Load]] = [[] for _ in range(len(traces))]
     if len(rows := np.flatnonzero(traces.lengths)):
         filled = traces.without_empty()
         model.attack_.check(filled)
-        captures = Captures(filled, model.segmenter_, model.matcher_)
-        segments = captures.whole() if whole else captures.segment(silence)
-        for row, loads in zip(rows[segments.rows], judge.loads(captures, segments), strict=True):
+        finder = SegmentFinder(filled, model.segmenter_, model.matcher_)
+        segments = finder.whole() if whole else finder.segment(silence)
+        for row, loads in zip(rows[segments.rows], rule.loads(finder, segments), strict=True):
             found[row] += loads
-    nothing = judge.candidates(np.zeros(len(model.sites)))
-    empty = Load(verdict.UNSURE, nothing, NO_EVIDENCE, judge.threshold, reason=verdict.EMPTY)
+    nothing = rule.candidates(np.zeros(len(model.sites)))
+    empty = Load(verdict.UNSURE, nothing, NO_EVIDENCE, rule.threshold, reason=verdict.EMPTY)
     return [loads or [empty] for loads in found]
 
 
 class _DecisionRule:
     """Turns the evidence of segments into verdicts, at one false-positive rate."""
 
-    def __init__(self, model: Identifier, fpr: float, top: int, most_loads: int) -> None:
-        self.model, self.top, self.most_loads = model, top, most_loads
+    def __init__(self, model: Identifier, fpr: float, top: int, max_loads: int) -> None:
+        self.model, self.top, self.max_loads = model, top, max_loads
         self.sites, calibration = model.sites, model.calibration_
-        self.threshold, self.dismissal = calibration.threshold(fpr), calibration.dismissal()
+        self.threshold = calibration.threshold(fpr)
+        self.unmonitored_threshold = calibration.unmonitored_threshold()
         self.site_thresholds = calibration.site_thresholds(fpr).tolist()
         self.groups = calibration.groups_[: len(self.sites)]
         self.look_alikes = {name: tuple(group) for group in model.look_alikes_ for name in group}
 
-    def loads(self, captures: Captures, segments: Segments) -> Iterator[list[Load]]:
+    def loads(self, finder: SegmentFinder, segments: Segments) -> Iterator[list[Load]]:
         """Yield each segment's loads: those that pass the threshold, or else one that does not."""
         model = self.model
         scores = score_segments(model.attack_, segments)
         probabilities = scores.probabilities[:, model.attack_.classes_ != UNMONITORED]
-        foreign = model.tunnel_.is_foreign(segments.traces)
+        other_tunnel = model.tunnel_.is_other_tunnel(segments.traces)
         for row, (group, own) in enumerate(zip(*model.calibration_.evidence(scores), strict=True)):
-            sites, oversize = self._claimed(group, own, probabilities[row]), segments.oversize[row]
+            sites, oversize = (
+                self._passing_sites(group, own, probabilities[row]),
+                segments.oversize[row],
+            )
             spans = [segments.packets[row]]
             if not sites:
                 loads = [
-                    self._unnamed(float(group.max()), probabilities[row], foreign[row], oversize)
+                    self._failing_verdict(
+                        float(group.max()), probabilities[row], other_tunnel[row], oversize
+                    )
                 ]
             elif len(sites) == 1 and not oversize:
                 agrees = probabilities[row].argmax() == sites[0]
-                loads = [self._claim(sites[0], group, own, probabilities[row] if agrees else own)]
+                loads = [
+                    self._passing_verdict(
+                        sites[0], group, own, probabilities[row] if agrees else own
+                    )
+                ]
             else:  # the attack takes a segment for one visit, so here the evidence ranks the sites
                 ranking = np.where(group > self.threshold, NO_EVIDENCE, own)
-                claims = (self._claim(site, group, own, ranking) for site in sites)
-                loads = [replace(x, reason=x.reason or verdict.OVERLAPPED) for x in claims]
+                passing = (self._passing_verdict(site, group, own, ranking) for site in sites)
+                loads = [replace(x, reason=x.reason or verdict.OVERLAPPED) for x in passing]
                 first_object, end = segments.objects[row]
-                spans = captures.locate(first_object, end, sites)
+                spans = finder.locate(first_object, end, sites)
             placed = (
-                replace(load, start=captures.moment(first), end=captures.moment(last))
+                replace(load, start=finder.packet_time(first), end=finder.packet_time(last))
                 for load, (first, last) in zip(loads, spans, strict=True)
             )
             yield sorted(placed, key=lambda load: load.start)
@@ -321,16 +335,20 @@ class _DecisionRule:
         best = np.argsort(-scores, kind="stable")[: self.top]
         return tuple(map(Candidate, self.sites[best].tolist(), scores[best].clip(0, 1).tolist()))
 
-    def _claimed(self, group: np.ndarray, own: np.ndarray, probabilities: np.ndarray) -> list[int]:
+    def _passing_sites(
+        self, group: np.ndarray, own: np.ndarray, probabilities: np.ndarray
+    ) -> list[int]:
         """Return the best site of each group whose evidence passes, strongest first."""
         passing = np.flatnonzero(group > self.threshold)
         best: dict[int, int] = {}
         for site in passing[np.lexsort([-x[passing] for x in (probabilities, own, group)])]:
-            if not best or group[site] > _FURTHER_LOAD:
+            if not best or group[site] > _FURTHER_LOAD_EVIDENCE:
                 best.setdefault(self.groups[site], site)
-        return list(best.values())[: self.most_loads]
+        return list(best.values())[: self.max_loads]
 
-    def _claim(self, site: int, group: np.ndarray, own: np.ndarray, ranking: np.ndarray) -> Load:
+    def _passing_verdict(
+        self, site: int, group: np.ndarray, own: np.ndarray, ranking: np.ndarray
+    ) -> Load:
         """Return the verdict on a site whose group passes. It heads the candidates."""
         if ranking.argmax() != site:
             ranking = np.minimum(ranking, np.nextafter(own[site], -np.inf))
@@ -346,12 +364,14 @@ class _DecisionRule:
         reason = verdict.LARGE_GROUP.format(len(members))
         return Load(verdict.UNSURE, candidates, float(own[site]), needed, reason=reason)
 
-    def _unnamed(self, evidence: float, ranking: np.ndarray, foreign: bool, oversize: bool) -> Load:
+    def _failing_verdict(
+        self, evidence: float, ranking: np.ndarray, other_tunnel: bool, oversize: bool
+    ) -> Load:
         load = Load(verdict.UNSURE, self.candidates(ranking), evidence, self.threshold)
-        if foreign or oversize:
-            return replace(load, reason=verdict.FOREIGN if foreign else verdict.OVERSIZE)
-        if evidence < self.dismissal:
-            return replace(load, verdict="unmonitored", threshold=self.dismissal)
+        if other_tunnel or oversize:
+            return replace(load, reason=verdict.OTHER_TUNNEL if other_tunnel else verdict.OVERSIZE)
+        if evidence < self.unmonitored_threshold:
+            return replace(load, verdict="unmonitored", threshold=self.unmonitored_threshold)
         return load
 
 

@@ -1,4 +1,4 @@
-"""The matcher: scores each site by which of its request and object sizes some traffic holds."""
+"""The matcher: a linear model of which sites a trace holds, from its request and response sizes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,9 +24,9 @@ from traffic_fingerprinting.tokens import (
 from traffic_fingerprinting.traces import TraceSet
 
 _FEW_SMALL = 0.02  # with a smaller share of small packets, sizes do not show where objects end
-_MOST_VISITS = 5000  # the kernel grows with the square of this
-_MOST_TOKENS = 4000  # weights kept for each site
-_SITES_AT_ONCE = 32
+_MAX_VISITS = 5000  # the kernel grows with the square of this
+_MAX_TOKENS = 4000  # weights kept for each site
+_SITES_PER_BATCH = 32
 _RIDGE = 0.1  # relative to the kernel's mean diagonal
 _FREQUENCY_POWER, _SPECIFICITY_POWER = 0.3, 0.375  # in a token's importance
 
@@ -124,7 +124,7 @@ class Matcher(Method):
         dual = solve(kernel, truth, lower=True, assume_a="pos", check_finite=False)
         used = np.flatnonzero(importance)
         postings, importance = postings[used], importance[used, None]
-        blocks = np.split(dual, range(_SITES_AT_ONCE, dual.shape[1], _SITES_AT_ONCE), axis=1)
+        blocks = np.split(dual, range(_SITES_PER_BATCH, dual.shape[1], _SITES_PER_BATCH), axis=1)
         weights = hstack([_largest(importance * (postings @ block)) for block in blocks], "csr")
         kept = np.flatnonzero(np.diff(weights.indptr))
         self.vocabulary_, self.weights_ = vocabulary[used[kept]], weights[kept]
@@ -137,7 +137,9 @@ class Matcher(Method):
     def tokens(self, objects: Objects) -> csr_array:
         """Return the learned tokens that each object holds, (objects, vocabulary)."""
         at, hashes = objects.tokens()
-        hashes = hashes.astype(np.uint32)
+        # Sorted hashes are looked up several times faster, and give each row in order.
+        keys, _ = count_tokens(hashes, at)
+        hashes, at = (keys >> np.uint64(32)).astype(np.uint32), keys.astype(np.int32)
         places = np.searchsorted(self.vocabulary_[:-1], hashes)
         found = self.vocabulary_[places] == hashes
         entries = np.ones(found.sum(), np.float32), (at[found], places[found])
@@ -187,10 +189,10 @@ def _running_sums(values: np.ndarray, restarts: np.ndarray) -> np.ndarray:
 
 
 def _latest(visits: TraceSet) -> TraceSet:
-    """Return as many of each label's last visits as there is room for, and at least two."""
+    """Return as many of each label's last visits as fit in `_MAX_VISITS`, and at least two."""
     age = ranks(visits.labels, -np.arange(len(visits)))
-    oldest = np.searchsorted(np.cumsum(np.bincount(age)), _MOST_VISITS, side="right")
-    return visits if len(visits) <= _MOST_VISITS else visits.take(age < max(oldest, 2))
+    oldest = np.searchsorted(np.cumsum(np.bincount(age)), _MAX_VISITS, side="right")
+    return visits if len(visits) <= _MAX_VISITS else visits.take(age < max(oldest, 2))
 
 
 def _importance(postings: csr_array, truth: np.ndarray) -> np.ndarray:
@@ -202,8 +204,8 @@ def _importance(postings: csr_array, truth: np.ndarray) -> np.ndarray:
 
 
 def _largest(weights: np.ndarray) -> csr_array:
-    """Keep the `_MOST_TOKENS` largest weights of each column."""
-    if len(weights) > _MOST_TOKENS:
+    """Keep the `_MAX_TOKENS` largest weights of each column."""
+    if len(weights) > _MAX_TOKENS:
         sizes = np.abs(weights.T, order="C")
-        weights *= (sizes >= np.partition(sizes, -_MOST_TOKENS)[:, [-_MOST_TOKENS]]).T
+        weights *= (sizes >= np.partition(sizes, -_MAX_TOKENS)[:, [-_MAX_TOKENS]]).T
     return csr_array(weights)

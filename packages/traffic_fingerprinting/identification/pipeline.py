@@ -1,12 +1,14 @@
 """Training, updating and identifying, with files as inputs and outputs."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import groupby, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from forensic_core import model_file, progress
 from forensic_core.errors import NotApplicable, UserError, parameter
-from forensic_core.files import AnyPath
+from forensic_core.files import AnyPath, FoundFile
 from traffic_fingerprinting import datasets
 from traffic_fingerprinting.attack import Attack
 from traffic_fingerprinting.attacks import ATTACKS
@@ -18,9 +20,16 @@ from traffic_fingerprinting.identification.identifier import Identifier, find_lo
 from traffic_fingerprinting.identification.verdict import Load, Unreadable
 from traffic_fingerprinting.traces import TraceSet
 
+_FILES_PER_BATCH, _PACKETS_PER_BATCH = 100, 100_000
 
-@dataclass(frozen=True, eq=False)
-class FileVerdicts:
+
+class _File(NamedTuple):
+    path: Path
+    traces: TraceSet
+    warning: str | None
+
+
+class FileVerdicts(NamedTuple):
     """One file's traces, and the loads in each."""
 
     path: str
@@ -128,7 +137,7 @@ def identify(
 
     Args:
         model: A model, or its file.
-        paths: Captures, trace files or folders of them.
+        paths: SegmentFinder, trace files or folders of them.
         fpr: The share of loads of unknown sites that may get a name or a group.
         top: How many candidates each load lists.
         reader: How captures become traces, where that differs from training.
@@ -165,48 +174,82 @@ def identify_files(
 
     def results() -> Iterator[FileVerdicts | Unreadable]:
         drift = DriftMonitor(identifier.calibration_)
-        for path, error in progress.track(files, "Identifying"):
-            try:
-                if error:
-                    raise UserError(error)
-                found = _identify_file(identifier, path, prepared, fpr, top, whole)
-            except UserError as refusal:
-                yield Unreadable(str(path), str(refusal))
-                continue
-            drift.add(load for loads in found.loads for load in loads)
-            yield found
+        tracked = progress.track(files, "Identifying")
+        for batch in _batches(_read(identifier, file, prepared) for file in tracked):
+            readable = [each for each in batch if isinstance(each, _File)]
+            found = _judge(identifier, readable, fpr, top, whole or bool(prepared.split))
+            for each in batch:
+                if isinstance(each, Unreadable):
+                    yield each
+                    continue
+                verdicts = _with_origin(each, islice(found, len(each.traces)))
+                drift.add(load for loads in verdicts.loads for load in loads)
+                yield verdicts
         if drift.has_drifted():
             progress.note(DRIFTED)
 
-    files = find_traces(paths)
+    files = find_traces(paths, prepared.hints)
     return results()
 
 
-def _identify_file(
-    model: Identifier, path: Path, reader: CaptureReader, fpr: float, top: int, whole: bool
-) -> FileVerdicts:
-    opened = reader.open(path)
-    if not opened.traces.sizes.size:
-        raise UserError(f"{path} holds no packets.")
-    if model.preparation.get("by_host") and not reader.hosts and opened.servers > 1:
-        raise UserError(
-            "The model learned the traffic of chosen hosts, whose addresses it does not keep, "
-            f"and this capture holds several servers. Name the right one with {parameter('hosts')}."
-        )
-    traces = reader.prepare(opened.traces)
-    if whole or reader.split:
-        found = [[load] for load in model.judge(traces, fpr, top)]
-    else:
-        found = find_loads(model, traces, fpr, top, model.preparation.get("split"))
+def _read(model: Identifier, file: FoundFile, reader: CaptureReader) -> _File | Unreadable:
+    """Return one file's traces as the model takes them, or why it cannot take them."""
+    try:
+        if file.error:
+            raise UserError(file.error)
+        opened = reader.open(file.path)
+        if not opened.traces.sizes.size:
+            raise UserError(f"{file.path} holds no packets.")
+        if model.preparation.get("by_host") and not reader.hosts and opened.servers > 1:
+            raise UserError(
+                "The model learned the traffic of chosen hosts, whose addresses it does not keep, "
+                "and this capture holds several servers. "
+                f"Name the right one with {parameter('hosts')}."
+            )
+        traces = reader.prepare(opened.traces)
+        if traces.sizes.size:
+            model.attack_.check(traces.without_empty())
+    except UserError as error:
+        return Unreadable(str(file.path), str(error))
+    return _File(file.path, traces, " ".join(opened.warnings) or None)
+
+
+def _batches(files: Iterable[_File | Unreadable]) -> Iterator[list[_File | Unreadable]]:
+    """Group files, since a call of the model takes as long as scoring dozens of visits."""
+    batch, packets = [], 0
+    for file in files:
+        batch.append(file)
+        packets += len(file.traces.sizes) if isinstance(file, _File) else 0
+        if len(batch) == _FILES_PER_BATCH or packets > _PACKETS_PER_BATCH:
+            yield batch
+            batch, packets = [], 0
+    yield batch
+
+
+def _judge(
+    model: Identifier, files: list[_File], fpr: float, top: int, whole: bool
+) -> Iterator[list[Load]]:
+    """Yield the loads of each trace of each file. `_read` has checked their direction."""
+    for _, alike in groupby(files, key=lambda file: file.traces.kind):
+        traces = TraceSet.concatenate([file.traces for file in alike])
+        with model.attack_.trusting_direction():
+            if whole:
+                found = [[load] for load in model.judge(traces, fpr, top)]
+            else:
+                found = find_loads(model, traces, fpr, top, model.preparation.get("split"))
+        yield from found
+
+
+def _with_origin(file: _File, found: Iterable[list[Load]]) -> FileVerdicts:
+    """Return a file's loads with their `path`, `visit` and `warning`."""
 
     def placed(load: Load, name: str, is_alone: bool) -> Load:
-        start = f"@{load.start:.3f}" if traces.has_times else f"@packet {load.start}"
-        visit = name.removeprefix(path.name) + ("" if is_alone and not load.start else start)
-        warning = " ".join(opened.warnings)
-        return replace(load, path=str(path), visit=visit or None, warning=warning or None)
+        start = f"@{load.start:.3f}" if file.traces.has_times else f"@packet {load.start}"
+        visit = name.removeprefix(file.path.name) + ("" if is_alone and not load.start else start)
+        return replace(load, path=str(file.path), visit=visit or None, warning=file.warning)
 
     loads = [
         [placed(load, name, len(own) == 1) for load in own]
-        for name, own in zip(traces.names.tolist(), found, strict=True)
+        for name, own in zip(file.traces.names.tolist(), found, strict=True)
     ]
-    return FileVerdicts(str(path), traces, loads)
+    return FileVerdicts(str(file.path), file.traces, loads)

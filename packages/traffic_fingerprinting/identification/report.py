@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,11 +16,11 @@ from traffic_fingerprinting.traces import Trace
 
 TIMELINE_TITLE = "Page loads"
 EVALUATION_TITLE = "Evaluation of a traffic model"
-MOST_TIMELINES = 50  # of traces with one load, and again of those with several
+MAX_TIMELINES = 50  # of traces with one load, and again of those with several
 
 _WIDTH, _BINS, _HEIGHT = 1000, 250, 18  # of a strip's drawing; its traffic rises this high each way
-_LOADS_A_STRIP, _MOST_STRIPS = 8, 60
-_LETTER = 6.3  # a label's width, for each character
+_LOADS_PER_STRIP, _MAX_STRIPS = 8, 60
+_CHARACTER_WIDTH = 6.3  # in a label
 
 
 class Bar(NamedTuple):
@@ -45,8 +44,7 @@ class Strip(NamedTuple):
     lanes: int
 
 
-@dataclass(frozen=True)
-class Timeline:
+class Timeline(NamedTuple):
     """One trace's loads and its drawing."""
 
     name: str
@@ -64,12 +62,12 @@ class TimelineReport:
         self._drawn: Counter[bool] = Counter()
 
     def add(self, file: FileVerdicts | Unreadable) -> FileVerdicts | Unreadable:
-        """Take in one file, and pass it on."""
+        """Add one file's results to the page, and return them."""
         if isinstance(file, Unreadable):
             self._unreadable.append(file)
             return file
         for trace, name, loads in zip(file.traces, file.traces.names, file.loads, strict=True):
-            if self._drawn[len(loads) > 1] < MOST_TIMELINES and len(trace.sizes):
+            if self._drawn[len(loads) > 1] < MAX_TIMELINES and len(trace.sizes):
                 self._drawn[len(loads) > 1] += 1
                 title = file.path + name.removeprefix(Path(file.path).name)
                 self._timelines.append(Timeline(title, loads, _strips(trace, loads)))
@@ -98,7 +96,7 @@ class TimelineReport:
 
 def _strips(trace: Trace, loads: list[Load]) -> list[Strip]:
     times, unit = (np.arange(len(trace.sizes)), "") if trace.times is None else (trace.times, " s")
-    count = min(math.ceil(len(loads) / _LOADS_A_STRIP), _MOST_STRIPS)
+    count = min(math.ceil(len(loads) / _LOADS_PER_STRIP), _MAX_STRIPS)
     tick = _round_up(max(times.max(), 1e-3) / count / 10)
     span = tick * max(1, math.ceil(times.max() / count / tick))
     count = max(1, math.ceil(times.max() / span))
@@ -128,7 +126,7 @@ def _bars(loads: list[Load], start: float, span: float) -> list[Bar]:
         text = load.answer or load.verdict
         left, right = max(left, 0), min(right, _WIDTH)
         lane = next((lane for lane, end in enumerate(taken) if end < left), len(taken))
-        taken[lane : lane + 1] = [max(right, left + _LETTER * len(text))]
+        taken[lane : lane + 1] = [max(right, left + _CHARACTER_WIDTH * len(text))]
         bars.append(Bar(number, load, text, round(left, 1), round(max(right - left, 2), 1), lane))
     return bars
 

@@ -13,28 +13,29 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from forensic_core.estimator import Method
-from traffic_fingerprinting.capture.visits import SHORTEST_VISIT, longest_pause
+from traffic_fingerprinting.capture.preparation import SHORTEST_VISIT
 from traffic_fingerprinting.identification import mixing
 from traffic_fingerprinting.identification.matcher import Matcher, Objects
 from traffic_fingerprinting.tokens import hashed, log_bins
-from traffic_fingerprinting.traces import TraceSet
+from traffic_fingerprinting.traces import Trace, TraceSet
 
-MOST_LOADS = 3  # in one segment
+MAX_LOADS = 3  # in one segment
 
 _SCORE_WEIGHT = 25.0  # the log-odds that a site with a score of 1 is worth
-_MOST_PARTS = 12  # between candidate cuts, in one segment
-_SPANS_AT_ONCE = 5000
+_MAX_PARTS = 12  # between candidate cuts, in one segment
+_SPANS_PER_BATCH, _OBJECTS_PER_BATCH = 5000, 8192
 _CANDIDATE_ODDS = -1.5  # a start with lower log-odds is not tried as a cut
 _SILENCE_ODDS = 1.0  # the least log-odds of a cut after a pause that no training visit held
 _SHORTEST_SILENCE = 2.0  # seconds
-_SLACK = 1.5  # over the largest training visits
-_RECENCY = 4  # the log-odds that a start loses for each visit's length that it lies back
+_LIMIT_FACTOR = 1.5  # times the largest training visits' bytes, packets and pauses
+_DISTANCE_PENALTY = 4  # log-odds off a start, for each visit's length that it lies back
 
 # The start detector, and the synthetic captures from which it learns.
 FEATURE_SLOTS = 1 << 16
-_CAPTURES, _LOADS, _MOST_PACKETS, _MOST_NEGATIVES = 500, 4, 1_000_000, 25_000
+_TRAINING_CAPTURES, _LOADS_PER_CAPTURE = 500, 4
+_MAX_PACKETS, _MAX_NEGATIVES = 1_000_000, 25_000
 _GAPS = 0.01, 60.0  # seconds between loads, and of the pauses put into visits
-_OVERLAPPING, _PAUSED = 0.35, 0.3  # shares of the loads
+_OVERLAPPING_SHARE, _PAUSED_SHARE = 0.35, 0.3  # of the loads
 _DROPOUT = 0.3
 
 
@@ -61,10 +62,10 @@ class Segmenter(Method):
         self.has_times_ = visits.has_times
         volumes = visits.sums(np.abs(visits.sizes))
         self.least_bytes_ = float(np.quantile(volumes, 0.02)) / 2
-        self.most_bytes_ = _SLACK * float(np.quantile(volumes, 0.99))
-        self.most_packets_ = _SLACK * float(np.quantile(visits.lengths, 0.99))
-        pauses = [longest_pause(visit, self.least_bytes_) for visit in visits]
-        self.pause_ = max(_SHORTEST_SILENCE, _SLACK * float(np.quantile(pauses, 0.99)))
+        self.most_bytes_ = _LIMIT_FACTOR * float(np.quantile(volumes, 0.99))
+        self.most_packets_ = _LIMIT_FACTOR * float(np.quantile(visits.lengths, 0.99))
+        pauses = [_longest_pause(visit, self.least_bytes_) for visit in visits]
+        self.pause_ = max(_SHORTEST_SILENCE, _LIMIT_FACTOR * float(np.quantile(pauses, 0.99)))
         self.seconds_ = max(float(np.quantile(mixing.durations(visits), 0.95)), mixing.TICK)
         self.objects_ = math.ceil(np.quantile(np.bincount(matcher.objects(visits).rows), 0.9))
         rng = np.random.default_rng(self.seed)
@@ -72,8 +73,8 @@ class Segmenter(Method):
         return self
 
 
-class Captures:
-    """Traces that are not empty, prepared for segmentation."""
+class SegmentFinder:
+    """Finds the segments of some traces, none of them empty, with a fitted segmenter."""
 
     def __init__(self, traces: TraceSet, segmenter: Segmenter, matcher: Matcher) -> None:
         self.traces, self.segmenter, self.matcher = traces, segmenter, matcher
@@ -81,9 +82,13 @@ class Captures:
         self.times, self.gaps = mixing.clock(seen), mixing.gaps(seen)
         self.objects = matcher.objects(seen)
         self.tokens = matcher.tokens(self.objects)
-        slots = _start_features(self.objects, np.arange(len(self.objects)))
+        every = np.arange(len(self.objects))
+        odds = [
+            sum(segmenter.weights_.take(slots, axis=0) for slots in features)
+            for features in _start_features(self.objects, every)
+        ]
         #: For each object, the log-odds that a load starts there, and that one starts alone.
-        self.start_odds, self.alone_odds = np.transpose(sum(segmenter.weights_[x] for x in slots))
+        self.start_odds, self.alone_odds = np.vstack(odds).T
 
     def whole(self) -> Segments:
         """Return each trace as one segment."""
@@ -119,7 +124,7 @@ class Captures:
         starts = np.zeros_like(middles)
         for load in np.argsort(middles):
             earlier = times[middles[load]] - times[: middles[load] + 1]
-            penalty = _RECENCY * earlier / self.segmenter.seconds_
+            penalty = _DISTANCE_PENALTY * earlier / self.segmenter.seconds_
             starts[load] = np.argmax(odds[: len(earlier)] - penalty)
             odds[starts[load]] = -np.inf  # two loads do not share a start
         return [
@@ -127,7 +132,7 @@ class Captures:
             for start, last in zip(starts, lasts, strict=True)
         ]
 
-    def moment(self, packet: int) -> float:
+    def packet_time(self, packet: int) -> float:
         """Return a packet's seconds into its trace or, without times, its position there."""
         times = self.traces.times
         return round(self.times[packet] / mixing.TICK) if times is None else times[packet].item()
@@ -138,12 +143,12 @@ class Captures:
         edges, forced = np.append(cuts, len(self.objects)), np.flatnonzero(np.isinf(odds))
         # The segment (i, j) runs from candidate i up to candidate j.
         every = np.arange(len(cuts))
-        by_size = edges.searchsorted(cuts + MOST_LOADS * self.segmenter.objects_, side="right") - 1
+        by_size = edges.searchsorted(cuts + MAX_LOADS * self.segmenter.objects_, side="right") - 1
         by_force = np.append(forced, len(cuts))[forced.searchsorted(every, side="right")]
-        counts = np.clip(np.minimum(by_size, by_force) - every, 1, _MOST_PARTS)
+        counts = np.clip(np.minimum(by_size, by_force) - every, 1, _MAX_PARTS)
         i = np.repeat(every, counts)
         j = i + 1 + np.arange(len(i)) - np.repeat(np.cumsum(counts) - counts, counts)
-        batches = np.split(np.arange(len(i)), range(_SPANS_AT_ONCE, len(i), _SPANS_AT_ONCE))
+        batches = np.split(np.arange(len(i)), range(_SPANS_PER_BATCH, len(i), _SPANS_PER_BATCH))
         values = np.concatenate([self._values(edges[i[x]], edges[j[x]]) for x in batches])
         values += np.nan_to_num(odds, posinf=0)[i]
 
@@ -174,7 +179,7 @@ class Captures:
 
     def _values(self, firsts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Return each span's objective. Squaring favours a whole load over its two halves."""
-        scores = np.sort(self.matcher.scores(self.tokens, firsts, ends))[:, -MOST_LOADS:]
+        scores = np.sort(self.matcher.scores(self.tokens, firsts, ends))[:, -MAX_LOADS:]
         return _SCORE_WEIGHT * (np.clip(scores, 0, 1) ** 2).sum(axis=1, dtype=float)
 
     def _first_packet(self, at: int) -> int:
@@ -205,6 +210,15 @@ class Captures:
         )
 
 
+def _longest_pause(trace: Trace, least_bytes: float) -> float:
+    """Return the longest silence, in seconds, with at least `least_bytes` on either side of it."""
+    if trace.times is None:
+        return 0.0
+    before = np.cumsum(np.abs(trace.sizes))
+    divides = (before >= least_bytes) & (before[-1:] - before >= least_bytes)
+    return float(np.diff(trace.times)[divides[:-1]].max(initial=0))
+
+
 def _fit_starts(visits: TraceSet, matcher: Matcher, rng: np.random.Generator) -> np.ndarray:
     """Return (slots, 2) weights for the log-odds that a load starts, and that one starts alone."""
     from sklearn.linear_model import LogisticRegression  # too slow an import for prediction
@@ -216,14 +230,14 @@ def _fit_starts(visits: TraceSet, matcher: Matcher, rng: np.random.Generator) ->
     truth[0, starts] = truth[1, starts[alone]] = True
     # Most objects lie deep in a load and are easy, so only a sample of those is learned.
     hard = truth[0] | (objects.pauses >= np.quantile(objects.pauses, 0.9, method="lower"))
-    sampling = np.where(hard, 1, min(1, _MOST_NEGATIVES / len(objects)))
+    sampling = np.where(hard, 1, min(1, _MAX_NEGATIVES / len(objects)))
     at = np.flatnonzero((rng.random(len(objects)) < sampling) & np.isfinite(objects.pauses))
-    slots = np.column_stack(list(_start_features(objects, at)))
+    slots = np.hstack(list(_start_features(objects, at))).T
     kept = rng.random(slots.shape) > _DROPOUT
     kept[:, 0] = True  # the intercept
     values = np.where(np.nonzero(kept)[1] > 0, 1 / (1 - _DROPOUT), 1)
     offsets = np.append(0, kept.sum(axis=1).cumsum()).astype(np.int32)
-    table = csr_array((values, slots[kept], offsets), (len(at), FEATURE_SLOTS))
+    table = csr_array((values, slots[kept].astype(np.int32), offsets), (len(at), FEATURE_SLOTS))
     weights = np.zeros((FEATURE_SLOTS, 2), np.float32)
     for column, outcome in enumerate(truth[:, at]):
         if outcome.any() and not outcome.all():
@@ -236,17 +250,21 @@ def _training_captures(
     visits: TraceSet, rng: np.random.Generator
 ) -> tuple[mixing.Mixtures, np.ndarray]:
     """Return merged visits, and whether each load starts after all before it have ended."""
-    count = int(np.clip(_MOST_PACKETS / _LOADS / visits.lengths.mean(), 20, _CAPTURES))
-    loads = visits.take(mixing.draw(visits, np.full(count, _LOADS), rng).ravel())
+    count = int(
+        np.clip(_MAX_PACKETS / _LOADS_PER_CAPTURE / visits.lengths.mean(), 20, _TRAINING_CAPTURES)
+    )
+    loads = visits.take(mixing.draw(visits, np.full(count, _LOADS_PER_CAPTURE), rng).ravel())
     if loads.times is not None:  # some visits stall, so that silence alone does not mean a start
-        stalls = mixing.random_gaps(_GAPS, loads.shape, rng) * (rng.random(len(loads)) < _PAUSED)
+        stalls = mixing.random_gaps(_GAPS, loads.shape, rng) * (
+            rng.random(len(loads)) < _PAUSED_SHARE
+        )
         moments = mixing.durations(loads) * rng.random(len(loads))
         late = loads.times > np.repeat(moments, loads.lengths)
         loads = replace(loads, times=loads.times + late * np.repeat(stalls, loads.lengths))
-    members = np.arange(len(loads)).reshape(count, _LOADS)
+    members = np.arange(len(loads)).reshape(count, _LOADS_PER_CAPTURE)
     durations = mixing.durations(loads)[members]
     overlaps = -durations * rng.random(members.shape)
-    together = (rng.random(members.shape) < _OVERLAPPING) & visits.has_times
+    together = (rng.random(members.shape) < _OVERLAPPING_SHARE) & visits.has_times
     gaps = np.where(together, overlaps, mixing.random_gaps(_GAPS, members.shape, rng))
     starts = mixing.in_turn(loads, members, gaps)
     quiet_from = np.maximum.accumulate(starts + durations, axis=1)
@@ -254,30 +272,35 @@ def _training_captures(
     return mixing.merge(loads, members, starts), alone.ravel()
 
 
-def _start_features(objects: Objects, at: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield each feature's slot at these objects. Model files store weights by slot."""
+def _start_features(objects: Objects, chosen: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield (features, objects) slots for a few chosen objects at a time.
 
-    def neighbour(values: np.ndarray, step: int) -> np.ndarray:
-        others = np.clip(at + step, 0, len(objects) - 1)
-        return values[others] * (objects.rows[others] == objects.rows[at])
+    Model files store weights by slot.
+    """
+    sizes = np.stack([objects.sizes, log_bins(objects.sizes, 6), log_bins(objects.sizes, 1)])
 
     def time_bins(seconds: np.ndarray, steps: int = 1) -> np.ndarray:
         return log_bins(np.minimum(np.abs(seconds), _GAPS[1]) * 500, steps)
 
-    def features() -> Iterator[list[np.ndarray]]:
-        exact, fine, rough = objects.sizes, log_bins(objects.sizes, 6), log_bins(objects.sizes, 1)
+    def neighbours(values: np.ndarray, at: np.ndarray, step: int) -> np.ndarray:
+        is_in_trace = objects.rows.take(at + step, mode="clip") == objects.rows[at]
+        return values.take(at + step, axis=-1, mode="clip") * is_in_trace
+
+    def features(at: np.ndarray) -> Iterator[list[np.ndarray]]:
+        steps = [*range(8), *range(-4, 0)]  # so that each list below is indexed by the step
+        exact, fine, rough = zip(*(neighbours(sizes, at, step) for step in steps), strict=True)
         pause = time_bins(objects.pauses[at])
         yield from ([np.zeros_like(at)], [pause], [time_bins(objects.pauses[at], 2)])
-        yield [pause // 2, rough[at]]
+        yield [pause // 2, rough[0]]
         for step in range(-3, 6):
-            yield from ([neighbour(exact, step)], [neighbour(fine, step)])
-            yield [neighbour(rough, step + later) for later in range(3)]
+            yield from ([exact[step]], [fine[step]], [rough[step + later] for later in range(3)])
         for step in 1, 2, 3:
-            yield from ([exact[at], neighbour(exact, step)], [fine[at], neighbour(fine, step)])
-            yield [neighbour(fine, -step), neighbour(fine, -step - 1)]
+            yield from ([exact[0], exact[step]], [fine[0], fine[step]])
+            yield [fine[-step], fine[-step - 1]]
         for step in -12, -4, 1, 2, 4, 12:
-            elapsed = neighbour(objects.times, step) - objects.times[at]
-            yield [np.sign(rough[at]), time_bins(elapsed)]
+            elapsed = neighbours(objects.times, at, step) - objects.times[at]
+            yield [np.sign(rough[0]), time_bins(elapsed)]
 
-    for kind, columns in enumerate(features()):
-        yield (hashed(kind, columns) % np.uint64(FEATURE_SLOTS)).astype(np.int32)
+    for at in np.split(chosen, range(_OBJECTS_PER_BATCH, len(chosen), _OBJECTS_PER_BATCH)):
+        hashes = [hashed(kind, columns) for kind, columns in enumerate(features(at))]
+        yield np.array(hashes, np.uint16)  # the low bits, which give one of `FEATURE_SLOTS`

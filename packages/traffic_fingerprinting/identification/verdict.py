@@ -14,7 +14,7 @@ VERDICTS = (NAMED, ONE_OF, UNSURE, UNMONITORED)
 # The reasons that a verdict can give.
 OVERLAPPED = "It was found among other traffic."
 OVERSIZE = "It is mixed with other traffic, in which a monitored site could hide."
-FOREIGN = "This looks like another tunnel or browser than the model learned."
+OTHER_TUNNEL = "This looks like another tunnel or browser than the model learned."
 LARGE_GROUP = "It fits a group of {} look-alike sites, but no single one of them."
 EMPTY = "It holds no packets."
 

@@ -13,7 +13,7 @@ from forensic_core.errors import require_version, unknown
 from forensic_core.files import atomic
 from traffic_fingerprinting.capture.reading import CaptureReader
 from traffic_fingerprinting.lab import plan
-from traffic_fingerprinting.lab.programs import TUNNELS
+from traffic_fingerprinting.lab.record import TUNNELS
 from traffic_fingerprinting.traces import Trace, TraceSet
 
 VERSION = 1

@@ -17,7 +17,7 @@ import subprocess
 from pathlib import Path
 
 from traffic_fingerprinting.lab.plan import VisitConditions
-from traffic_fingerprinting.lab.programs import HOME
+from traffic_fingerprinting.lab.record import HOME
 
 ON_SERVER = ("nsenter", "--net=/run/netns/server")
 

@@ -1,31 +1,56 @@
-"""Record visits to a folder of static pages, as one capture a visit."""
+"""Recording visits to a folder of static pages, as one capture a visit."""
 
 import base64
+import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
-from forensic_core.errors import UserError, parameter, require_version
+from forensic_core.errors import UserError, parameter, require_version, unknown
 from forensic_core.files import atomic, check_writable, write_text
 from forensic_core.progress import track
-from traffic_fingerprinting.lab import programs
 from traffic_fingerprinting.lab.plan import Visit, choose_pages, schedule, schedule_pairs
 
 MANIFEST = "lab.json"
 VERSION = 1
+
+#: The lab's keys and settings, in its private /run.
+HOME = Path("/run/lab")
+# Servers live in sbin, which is not on an ordinary user's PATH.
+SEARCH_PATH = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
+
+#: The Debian package of each program that every recording needs, and of those for each tunnel.
+_PROGRAMS = {
+    "chromium-headless-shell": "chromium-headless-shell",
+    "ip": "iproute2",
+    "mount": "mount",
+    "nginx": "nginx-light",
+    "nsenter": "util-linux",
+    "openssl": "openssl",
+    "setpriv": "util-linux",
+    "ss": "iproute2",
+    "tcpdump": "tcpdump",
+    "unshare": "util-linux",
+}
+TUNNELS = {
+    "shadowsocks": {"ss-local": "shadowsocks-libev", "ss-server": "shadowsocks-libev"},
+    "ssh": {"ssh": "openssh-client", "ssh-keygen": "openssh-client", "sshd": "openssh-server"},
+    "tls": {},
+}
 
 
 def record(
     pages: Path,
     output: Path,
     *,
-    tunnels: Sequence[str] = tuple(programs.TUNNELS),
+    tunnels: Sequence[str] = tuple(TUNNELS),
     sites: int | None = None,
     visits: int = 20,
     unmonitored: int = 0,
@@ -38,7 +63,7 @@ def record(
     through the first tunnel. `two_tabs` more visits through each tunnel load two of the sites at
     once, and go to `output/two-tabs/TUNNEL/PAGE+PAGE/NNN.pcap`.
     """
-    programs.require(tunnels)
+    require_programs(tunnels)
     if not pages.is_dir():
         raise UserError(f"{pages} is not a folder. Give a folder of static HTML pages.")
     monitored, others = choose_pages(pages, sites, unmonitored, seed)
@@ -95,8 +120,8 @@ def _run_session(
         *("unshare", *as_user, "--net", "--pid", "--mount-proc", "--kill-child"),
         *(sys.executable, "-P", "-m", "traffic_fingerprinting.lab.session"),
     ]
-    home = str(programs.HOME)
-    environment = {"PATH": programs.SEARCH_PATH, "HOME": home, "TMPDIR": home}
+    home = str(HOME)
+    environment = {"PATH": SEARCH_PATH, "HOME": home, "TMPDIR": home}
     environment["PYTHONPATH"] = os.pathsep.join(str(Path(p).resolve()) for p in sys.path if p)
     with tempfile.TemporaryFile("w+") as job, tempfile.TemporaryFile("w+") as log:
         json.dump({"visits": [asdict(visit) for visit in visits], "seed": seed}, job)
@@ -119,3 +144,20 @@ def _run_session(
                 f"The lab stopped ({last_lines}). The same command continues it. "
                 "If it lacked permission, run as root, or allow user namespaces and /dev/net/tun."
             )
+
+
+def require_programs(tunnels: Iterable[str]) -> None:
+    """Raise `UserError`, naming all that is missing, unless this machine can record `tunnels`."""
+    if sys.platform != "linux":
+        raise UserError("The lab is built from network namespaces, so it needs Linux.")
+    needed = dict(_PROGRAMS)
+    for tunnel in tunnels:
+        if tunnel not in TUNNELS:
+            raise unknown("tunnel", tunnel, TUNNELS)
+        needed |= TUNNELS[tunnel]
+    missing = [name for name in needed if not shutil.which(name, path=SEARCH_PATH)]
+    if missing:
+        packages = " ".join(sorted({needed[name] for name in missing}))
+        raise UserError(f"The lab needs {', '.join(missing)}. On Debian: apt install {packages}")
+    if importlib.util.find_spec("playwright") is None:
+        raise UserError("The lab drives its browser with Playwright: pip install playwright")

@@ -23,7 +23,7 @@ from traffic_fingerprinting.attacks.phmm import PHMM
 from traffic_fingerprinting.traces import Trace, TraceSet
 
 TRACES = page_loads(3, 6)
-CELLS = replace(TRACES, sizes=np.sign(TRACES.sizes), unit="cell")
+CELLS = TRACES.as_cells()
 
 
 @given(st.lists(st.sampled_from([1, -1]), min_size=1))
@@ -86,7 +86,7 @@ def test_a_tree_splits_where_scikit_learns_does(rows):
 
 
 def test_a_forest_stops_at_its_memory_bound(monkeypatch):
-    monkeypatch.setattr(_forest, "MOST_NODES", 500)
+    monkeypatch.setattr(_forest, "MAX_NODES", 500)
     points = np.random.default_rng(0).random((60, 4))
     forest = _forest.Forest().fit(points, np.arange(60))
     leaves = forest.leaves(points)

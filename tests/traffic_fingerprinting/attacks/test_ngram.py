@@ -62,12 +62,8 @@ def test_a_site_with_few_visits_is_not_outvoted():
     for rare, common in np.unique(train.labels)[:12].reshape(-1, 2):
         few = (train.labels == rare) & (visit_numbers(train) < 2)
         attack = fit(train.take(few | (train.labels == common)))
-        recalls.append(
-            [
-                accuracy(attack, split.test.take(split.test.labels == site))
-                for site in (rare, common)
-            ]
-        )
+        tested = (split.test[split.test.labels == site] for site in (rare, common))
+        recalls.append([accuracy(attack, visits) for visits in tested])
     assert (np.mean(recalls, axis=0) > 0.8).all(), np.mean(recalls, axis=0)
 
 
@@ -80,37 +76,34 @@ def test_an_expert_is_discounted_where_it_missed_the_neighbours():
 
 
 def test_uses_whatever_the_traces_hold():
-    def cells(traces):
-        return replace(traces, sizes=np.sign(traces.sizes), unit="cell")
-
     def untimed(traces):
         return replace(traces, times=None)
 
-    for strip, gone, kept in (cells, "bigrams", "clock"), (untimed, "clock", "bigrams"):
+    for strip, gone, kept in (TraceSet.as_cells, "bigrams", "clock"), (untimed, "clock", "bigrams"):
         attack = fit(strip(TRAIN))
         assert gone not in attack.weights_ and kept in attack.weights_
         assert accuracy(attack, strip(TEST)) > 0.85
 
 
 @pytest.mark.parametrize("visits", [1, 6])
-def test_strangers_score_below_known_sites(visits):
+def test_unknown_sites_score_below_known_sites(visits):
     attack = fit(visit_pages(range(8), visits))
     known = attack.predict_proba(TEST).max(axis=1)
-    strangers = attack.predict_proba(visit_pages(range(50, 70), 1)).max(axis=1)
-    assert np.median(known) > max(0.9, strangers.max())
+    unknown = attack.predict_proba(visit_pages(range(50, 70), 1)).max(axis=1)
+    assert np.median(known) > max(0.9, unknown.max())
 
 
 def test_unmonitored_is_the_answer_for_new_sites():
-    def strangers(sites):
+    def unknown(sites):
         return visit_pages(sites, 1).labelled([UNMONITORED] * len(sites))
 
     # "zebra" sorts after the unmonitored class, so the columns must be kept apart.
     def renamed(traces):
         return traces.labelled(np.where(traces.labels == "site0", "zebra", traces.labels))
 
-    attack = fit(TraceSet.concatenate([renamed(TRAIN), strangers(range(100, 140))]))
+    attack = fit(TraceSet.concatenate([renamed(TRAIN), unknown(range(100, 140))]))
     assert accuracy(attack, renamed(TEST)) == 1
-    assert accuracy(attack, strangers(range(200, 220))) == 1
+    assert accuracy(attack, unknown(range(200, 220))) == 1
 
 
 def test_is_unsure_when_there_is_nothing_to_learn():
@@ -131,8 +124,8 @@ def test_odd_and_repeated_traces_give_probabilities(traces, copies):
 @settings(max_examples=15)
 @given(st.lists(any_trace(), min_size=2, max_size=4))
 def test_features_ignore_neighbouring_traces(traces):
-    together = features.Stream.of(TraceSet.from_traces(traces))
-    alone = features.Stream.of(TraceSet.from_traces(traces[1:2]))
+    together = features.Sequences.of(TraceSet.from_traces(traces))
+    alone = features.Sequences.of(TraceSet.from_traces(traces[1:2]))
     for name in PROFILES:
         np.testing.assert_allclose(
             measure_profile(name, together)[1], measure_profile(name, alone)[0], rtol=1e-6
@@ -160,7 +153,7 @@ def test_tokens_are_tf_idf_cosines(monkeypatch):
 
 def test_only_the_start_of_a_very_long_trace_is_read():
     long = TraceSet.from_traces([Trace(np.ones(features.MAX_PACKETS + 5)), Trace(np.ones(3))])
-    assert np.diff(features.Stream.of(long).offsets).tolist() == [features.MAX_PACKETS, 3]
+    assert np.diff(features.Sequences.of(long).offsets).tolist() == [features.MAX_PACKETS, 3]
 
 
 @pytest.mark.parametrize("lower", [False, True])
@@ -213,8 +206,10 @@ def test_calibration_recovers_the_true_softmax():
 
 def test_a_sample_without_errors_leaves_room_for_smaller_margins_and_for_doubt():
     sites = np.arange(200) % 20
-    sharpness, _ = fitting.calibrate(0.8 * np.eye(20)[sites], sites, open_world=False)
-    clear, drifted, close = softmax(sharpness * np.outer([0.8, 0.4, 0.05], np.eye(20)[0]), 1)[:, 0]
+    inverse_temperature, _ = fitting.calibrate(0.8 * np.eye(20)[sites], sites, open_world=False)
+    clear, drifted, close = softmax(
+        inverse_temperature * np.outer([0.8, 0.4, 0.05], np.eye(20)[0]), 1
+    )[:, 0]
     assert 1 - 1e-6 > clear > drifted > 0.9 and close < 0.2
 
 

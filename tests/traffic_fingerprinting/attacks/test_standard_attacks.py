@@ -39,12 +39,8 @@ def test_cumul_features_worked_example():
 @pytest.mark.parametrize("classes", [2, 5])
 def test_svm_votes_agree_with_scikit_learn(classes):
     rng = np.random.default_rng(0)
-    points, queries, targets = (
-        rng.normal(size=(60, 3)),
-        rng.normal(size=(80, 3)),
-        np.arange(60) % classes,
-    )
-    machine = SVM(cost=10, gamma=0.5)
+    points, queries = rng.normal(size=(60, 3)), rng.normal(size=(80, 3))
+    targets, machine = np.arange(60) % classes, SVM(cost=10, gamma=0.5)
     reference = machine.trained(points, targets).set_params(break_ties=True)
     votes = machine.fit(points, targets).votes(queries)
     np.testing.assert_array_equal(votes.argmax(axis=1), reference.predict(queries))
@@ -94,9 +90,7 @@ def test_varcnns_blocks_are_causal_and_dilated():
     block = _CausalBlock(8, 8, (4, 8), stride=1, project=False).eval()
     inputs = torch.rand(1, 8, 1, 60, requires_grad=True)
     block(inputs)[..., 40].sum().backward()
-    assert inputs.grad.abs().sum(dim=1).flatten().nonzero().flatten().tolist() == [
-        *range(16, 41, 4)
-    ]
+    assert np.flatnonzero(inputs.grad.abs().sum(dim=1)).tolist() == [*range(16, 41, 4)]
 
 
 def test_the_triplet_loss_agrees_with_a_loop():
@@ -116,3 +110,11 @@ def test_triplet_says_when_no_site_has_two_visits():
     once = visit_pages(range(3), 1)
     with pytest.raises(NotApplicable, match="two visits"):
         TripletFingerprinting().fit(once, once.labels)
+
+
+def test_cumul_directions_is_cumul_with_the_sizes_hidden():
+    settings = {"cost": 2.0**11, "gamma": 0.5}
+    blind = ATTACKS.create("cumul_directions", **settings).fit(TRAIN, TRAIN.labels)
+    on_cells = ATTACKS.create("cumul", **settings).fit(TRAIN.as_cells(), TRAIN.labels)
+    resized = replace(TEST, sizes=np.sign(TEST.sizes) * 77)
+    assert (blind.predict_proba(resized) == on_cells.predict_proba(TEST.as_cells())).all()

@@ -12,11 +12,13 @@ from traffic_fingerprinting import datasets
 from traffic_fingerprinting.attacks import ATTACKS
 from traffic_fingerprinting.audit import audit, flaws
 from traffic_fingerprinting.audit.partition import Partition, monitored
-from traffic_fingerprinting.audit.sections import sections
+from traffic_fingerprinting.audit.report import sections
 from traffic_fingerprinting.audit.summary import summarise
 from traffic_fingerprinting.datasets.copies import repeats
 from traffic_fingerprinting.defenses import DEFENSES
 from traffic_fingerprinting.traces import Trace, TraceSet
+
+TOTALS = ATTACKS.create("total_bytes")
 
 
 def flaws_of(traces):
@@ -69,7 +71,7 @@ def test_copied_recordings_change_no_partition():
 def test_visits_that_a_defense_makes_equal_all_count():
     alike = DEFENSES.create("tamaraw").apply(visit_pages(range(4), 12)).traces
     assert repeats(alike).any()
-    found = audit(alike, ATTACKS.create("total_bytes"), defenses=[])
+    found = audit(alike, TOTALS, defenses=[])
     assert found.undefended.accuracy["rate_n"] == 48
     assert found.undefended.accuracy["rate_high"] > 1 / 4
 
@@ -83,9 +85,9 @@ def test_a_stray_late_packet_and_milliseconds_are_noticed():
 
 def test_cells_cost_the_same_whatever_size_they_are_saved_with():
     traces = visit_pages(range(2), 3)
-    cells = replace(traces, sizes=np.sign(traces.sizes), unit="cell")
+    cells = traces.as_cells()
     plain, sized = (
-        summarise(audit(each, ATTACKS.create("total_bytes"), defenses=["front", "dummies"]))
+        summarise(audit(each, TOTALS, defenses=["front", "dummies"]))
         for each in (cells, replace(traces, sizes=cells.sizes * 512))
     )
     assert sections(plain) == sections(sized)
@@ -159,8 +161,7 @@ def test_copied_unmonitored_traces_make_no_shortcut():
     others = visit_pages(range(100, 112), 1).labelled([UNMONITORED] * 12)
     traces = TraceSet.concatenate([visit_pages(range(3), 2), others])
     clean, copied = (
-        audit(each, ATTACKS.create("total_bytes"), defenses=[])
-        for each in (traces, traces.take([*range(18), *[17] * 40]))
+        audit(each, TOTALS, defenses=[]) for each in (traces, traces.take([*range(18), *[17] * 40]))
     )
     assert copied.collection_shortcuts == clean.collection_shortcuts != []
     assert copied.unmonitored == 12
@@ -168,12 +169,13 @@ def test_copied_unmonitored_traces_make_no_shortcut():
 
 def test_untimed_copies_are_audited_without_inventing_figures():
     once = replace(visit_pages(range(3), 1), times=None)
-    found = audit(TraceSet.concatenate([once] * 9), ATTACKS.create("total_bytes"))
-    text = {section.key: section for section in sections(summarise(found))}
+    found = audit(TraceSet.concatenate([once] * 9), TOTALS)
+    text = sections(summarise(found))
     assert "proves nothing" in text["leak"].paragraphs[0]
     assert "One number alone names the site" in text["flaws"].rows[0][1]
     assert "tamaraw" in text["defenses"].paragraphs[-1]
-    assert text["defenses"].glossary.keys() == {"block", "dummies", "padding", "random_padding"}
+    families = {each.variant.family for each in found.compared[1:]}
+    assert families == {"block", "dummies", "padding", "random_padding"}
     assert {row[3] for row in text["defenses"].rows} == {"unknown"}
 
 
@@ -192,7 +194,7 @@ def test_unusable_data_is_refused():
     with pytest.raises(UserError, match="one folder for each site"):
         audit(traces.labelled([""] * 6))
     with pytest.raises(NotApplicable, match="another attack"):
-        audit(replace(traces, sizes=np.sign(traces.sizes), unit="cell"), ATTACKS.create("pf"))
+        audit(traces.as_cells(), ATTACKS.create("pf"))
 
 
 def test_test_sites_that_training_lacks_are_reported_and_never_learned():

@@ -9,9 +9,9 @@ from toy_pages import visit_pages
 from forensic_core.errors import NotApplicable, UserError
 from traffic_fingerprinting.attacks import ATTACKS
 from traffic_fingerprinting.audit import audit
-from traffic_fingerprinting.audit.report import trade_off_chart
-from traffic_fingerprinting.audit.sections import STAR, sections
-from traffic_fingerprinting.audit.summary import summarise
+from traffic_fingerprinting.audit.charts import trade_off_chart
+from traffic_fingerprinting.audit.report import sections
+from traffic_fingerprinting.audit.summary import STAR, summarise
 from traffic_fingerprinting.defenses import DEFENSES
 from traffic_fingerprinting.traces import TraceSet
 
@@ -35,7 +35,7 @@ def test_one_defense_is_recommended_and_the_front_is_marked():
     found = audit(TRACES, NGRAM, defenses=[wasteful, constant, slow])
     marks = {each.name: found.unbeaten(each) for each in found.compared}
     assert marks == {"none": True, "wasteful": False, "constant": True, "slow": True}
-    (table,) = (each for each in sections(summarise(found)) if each.key == "defenses")
+    table = sections(summarise(found))["defenses"]
     assert [row[0] for row in table.rows if STAR in row[0]] == [f"{STAR} slow"]
     assert replace(found, max_delay=3).recommended.name == "constant"
     assert replace(found, defenses=found.defenses[:1]).recommended is None
@@ -58,6 +58,12 @@ def test_the_strongest_attack_counts():
     weak = audit(cells, TOTALS, defenses=[]).undefended
     assert both.attacks == {"total_bytes": weak.correct.mean(), "ngram": both.correct.mean()}
     assert both.attack == "ngram" and both.correct.mean() > weak.correct.mean()
+
+
+def test_one_attack_at_two_settings_keeps_them_apart():
+    attacks = [TOTALS, replace(TOTALS, by_direction=True)]
+    found = audit(TRACES, attacks, defenses=[])
+    assert [found.scenario.named_attacks[name] for name in found.undefended.attacks] == attacks
 
 
 def test_a_defense_that_cannot_work_is_refused_at_once():

@@ -10,7 +10,7 @@ from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.attacks import ATTACKS
 from traffic_fingerprinting.audit import audit
 from traffic_fingerprinting.audit.open_world import DrawCounts, average
-from traffic_fingerprinting.audit.sections import sections
+from traffic_fingerprinting.audit.report import sections
 from traffic_fingerprinting.audit.summary import summarise
 from traffic_fingerprinting.traces import TraceSet
 
@@ -43,7 +43,7 @@ def test_a_few_alarms_give_no_precision(alarms):
 
 def test_a_small_set_gets_no_figure():
     summary = summarise(audit(visit_pages(range(12), 3), NGRAM, defenses=[]))
-    (section,) = (each for each in sections(summary) if each.key == "open")
+    section = sections(summary)["open"]
     assert summary["undefended"]["open_world"] is None
     assert "too small" in section.paragraphs[0] and not section.rows
 

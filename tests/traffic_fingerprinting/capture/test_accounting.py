@@ -9,7 +9,7 @@ from pcaps import CLIENT, SERVER, ethernet, exchange, ip, pcap, tcp, udp
 from forensic_core.errors import UserError
 from traffic_fingerprinting import Trace, TraceSet
 from traffic_fingerprinting.capture import records
-from traffic_fingerprinting.capture.offload import wire_sized
+from traffic_fingerprinting.capture.preparation import wire_sized
 
 SIZES = [148, -92, 400, -1420, -1420, -1420, 96]
 DATAGRAMS = [udp(*(CLIENT, SERVER)[:: np.sign(size)], abs(size)) for size in SIZES]

@@ -91,7 +91,7 @@ def test_agrees_with_tshark_on_real_captures(real_data):
         command += [f"-e{field}" for field in fields.split()]
         lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
         found = read_packets(file)
-        assert not found.flaw, file
+        assert not found.damage, file
         for i, line in zip(np.flatnonzero(found.payloads), lines, strict=True):
             time, *rest = line.split("\t")
             route = found.routes[found.flows[i]]

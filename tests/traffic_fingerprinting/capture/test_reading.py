@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pcaps import ACK, CLIENT, SERVER, SYN, ethernet, exchange, pcap, tcp, udp
 
 from forensic_core.errors import UserError
-from traffic_fingerprinting.capture.offload import wire_sized
+from traffic_fingerprinting.capture.preparation import wire_sized
 from traffic_fingerprinting.capture.reading import CaptureReader
 from traffic_fingerprinting.traces import Trace, TraceSet
 

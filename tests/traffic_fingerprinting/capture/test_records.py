@@ -88,7 +88,7 @@ def test_an_unusable_file_names_the_cause(read, content, message):
 
 
 def test_too_many_packets_are_refused(read, monkeypatch):
-    monkeypatch.setattr(packets, "MOST_PACKETS", 4)
+    monkeypatch.setattr(packets, "MAX_PACKETS", 4)
     with pytest.raises(UserError, match="over 4 packets"):
         read(pcap(FRAMES))
 

@@ -9,7 +9,7 @@ from forensic_core.cache import cache_dir
 from forensic_core.errors import NotApplicable, UserError
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting import datasets
-from traffic_fingerprinting.datasets import named, protocols, splitting
+from traffic_fingerprinting.datasets import loading, protocols, splitting
 from traffic_fingerprinting.formats import naming, write_wang
 from traffic_fingerprinting.traces import Trace, TraceSet
 
@@ -89,7 +89,7 @@ def test_no_unmonitored_site_is_on_both_sides(folder):
 def test_visits_to_an_unmonitored_site_are_grouped_by_name(names, expected):
     traces = page_loads(1, 3).labelled([UNMONITORED] * 3)
     traces = replace(traces, names=np.array([f"unmonitored/{name}" for name in names]))
-    assert splitting.groups(naming.with_columns(traces)).tolist() == expected
+    assert splitting.groups(naming.with_splits_and_groups(traces)).tolist() == expected
 
 
 def test_mistakes_are_named(folder):
@@ -116,7 +116,7 @@ def test_a_set_is_parsed_once_for_each_state_of_its_folder(folder, monkeypatch):
     folder = folder.rename(folder.with_name("ssh79"))
     first = datasets.load("ssh79")
     with monkeypatch.context() as patch:
-        patch.setitem(named._READERS, "ssh79", None)
+        patch.setitem(loading._READERS, "ssh79", None)
         assert datasets.load("ssh79").digest() == first.digest()
     for parsed in cache_dir("traces").glob("ssh79-*"):  # a file that is cut short is made again
         parsed.write_bytes(parsed.read_bytes()[:-100])

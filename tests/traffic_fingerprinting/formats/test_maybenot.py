@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from toy_pages import visit_pages
+from toy_pages import any_trace, visit_pages
 
 from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.attacks import ATTACKS
@@ -51,6 +51,12 @@ def test_a_simulation_that_was_cut_short_is_a_flaw(tmp_path):
     export(TRACES, tmp_path / "off", "maybenot")
     found = audited(simulate_nothing(tmp_path / "off", tmp_path / "on", 12))
     assert "trace_length" in found.flaws[-1].text
+
+
+@given(any_trace(), st.sampled_from(["", "n", "p"]))
+def test_a_clean_log_is_read_as_any_table_would_be(read, trace, kind):
+    text = maybenot.log_text(trace).replace("s", f"s{kind}").replace("r", f"r{kind}")
+    assert read(text).digest() == read(f"# a comment\n{text}").digest()
 
 
 @given(site=st.text(min_size=1).filter(lambda text: "\0" not in text), group=st.text("a-1,%/"))

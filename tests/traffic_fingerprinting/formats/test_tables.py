@@ -107,6 +107,11 @@ def test_milliseconds_are_not_taken_for_seconds(read, milliseconds):
     assert read(text, columns={"1": "time_ms"}).times[-1] == np.ptp(milliseconds) / 1000
 
 
+def test_a_silence_of_half_a_day_between_dates_is_no_midnight(read):
+    traces = read("time,size\n2024-01-01 01:00:00,5\n2024-01-01 01:00:01,-7\n2024-01-01 15:00:00,9")
+    assert (traces.sizes.tolist(), traces.times.tolist()) == ([5, -7, 9], [0, 1, 50_400])
+
+
 def test_a_long_quiet_capture_is_still_in_seconds(read):
     text = "".join(f"{60 * i} 80\n{60 * i + 0.25} -80\n" for i in range(60))
     assert read(text).times[-1] == 3540.25
@@ -336,24 +341,8 @@ def test_a_folder_gives_each_note_once(tmp_path, notes):
     assert len(notes) == 1 and "2 more of the files" in notes[0]
 
 
-CELLS = [
-    "",
-    "0",
-    "1",
-    "-1",
-    "7",
-    "-90",
-    "0.5",
-    "1e400",
-    "nan",
-    "s",
-    "in",
-    "a",
-    "1 -2 3",
-    "[]",
-    ME,
-    SERVER,
-]
+CELLS = ["", "1 -2 3", ME, SERVER, "[]", "s", "in", "a"]
+CELLS += ["0", "1", "-1", "7", "-90", "0.5", "1e400", "nan"]
 NAMES = ["", "time", "gap", "size", "dir", "src", "dst", "site", "trace", "p1", "udp.length", "x"]
 
 

@@ -8,7 +8,7 @@ from pcaps import exchange, pcap, visit
 from forensic_core.errors import UserError
 from traffic_fingerprinting import CaptureReader, Trace, TraceSet, export, identify, train
 from traffic_fingerprinting.formats import read_traces, tor
-from traffic_fingerprinting.formats.wang import wang_text
+from traffic_fingerprinting.formats.text import wang_text
 
 EVENT = "circpad_cell_event_"
 

@@ -14,7 +14,7 @@ from traffic_fingerprinting.formats import export, naming, read_traces, write_wa
 
 def visits(names, labels):
     traces = replace(page_loads(len(names), 1).labelled(labels), names=np.array(names))
-    return naming.with_columns(traces)
+    return naming.with_splits_and_groups(traces)
 
 
 @pytest.mark.parametrize(

@@ -52,5 +52,5 @@ def test_the_scores_of_overlapping_loads_add_up():
 
 
 def test_a_large_set_is_cut_to_each_sites_latest_visits(monkeypatch):
-    monkeypatch.setattr(matcher, "_MOST_VISITS", 7)
+    monkeypatch.setattr(matcher, "_MAX_VISITS", 7)
     assert matcher._latest(visit_pages(range(2), 5)).names.tolist() == list("234789")

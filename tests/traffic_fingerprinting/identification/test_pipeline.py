@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from pcaps import exchange, pcap, visit
+from pcaps import exchange, pcap, visit, visit_capture, write_visits
 from toy_pages import visit_pages
 
 from forensic_core import model_file
@@ -21,9 +21,7 @@ ELSEWHERE = ("192.0.2.77", 22)
 def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sites")
     for site in range(5):
-        (folder / f"site{site}").mkdir()
-        for number in range(5):
-            (folder / f"site{site}/{number}.pcap").write_bytes(pcap(exchange(visit(site, number))))
+        write_visits(folder, site, range(5), f"site{site}")
     return folder
 
 
@@ -44,20 +42,39 @@ def ask(tmp_path):
 
 
 def test_known_sites_are_named_and_others_are_not(model, ask):
-    (known,) = ask(model, pcap(exchange(visit(3, 99))))
+    (known,) = ask(model, visit_capture(3, 99))
     scores = [candidate["score"] for candidate in known["candidates"]]
     assert known["label"] == known["candidates"][0]["label"] == "site3"
     assert scores == sorted(scores, reverse=True) and known["score"] == scores[0]
     for site in range(10, 20):
-        assert ask(model, pcap(exchange(visit(site, 0))))[0]["label"] is None
-    assert ask(model, pcap(exchange(visit(10, 0))), fpr=1)[0]["label"] is not None
+        assert ask(model, visit_capture(site, 0))[0]["label"] is None
+    assert ask(model, visit_capture(10, 0), fpr=1)[0]["label"] is not None
 
 
 def test_a_capture_and_its_trace_get_one_verdict(model, ask, tmp_path):
-    (direct,) = ask(model, pcap(exchange(visit(2, 99))))
+    (direct,) = ask(model, visit_capture(2, 99))
     list(convert([tmp_path / "new.pcap"], tmp_path / "traces"))
     (converted,) = identify(model, [tmp_path / "traces"])
     assert converted["candidates"] == direct["candidates"]
+
+
+def test_a_table_with_stated_columns_is_not_skipped_beside_folders(model, tmp_path):
+    (tmp_path / "old").mkdir()
+    for name in "old/a.csv", "b.csv":
+        (tmp_path / name).write_text("x,y\n" + "".join(f"{x},a\n" for x in visit(2, 99)))
+    reader = CaptureReader(columns={"x": "size", "y": "ignore"})
+    assert len(list(identify(model, tmp_path, reader=reader))) == 2
+
+
+def test_a_files_verdict_owes_nothing_to_the_files_beside_it(model, data, tmp_path):
+    text = "".join(f"{place / 100} {-size}\n" for place, size in enumerate(visit(1, 9)))
+    (tmp_path / "reversed.txt").write_text(text)
+    paths = [data / "site1/0.pcap", tmp_path / "reversed.txt", data / "site2/0.pcap"]
+    first, refused, last = identify(model, paths)
+    assert "looks reversed" in refused.error
+    for load in first, last:
+        (alone,) = identify(model, load.path)
+        assert (load.label, load.evidence) == (alone.label, pytest.approx(alone.evidence, abs=1e-4))
 
 
 def test_several_visits_get_a_row_each(model, ask):
@@ -70,10 +87,7 @@ def test_several_visits_get_a_row_each(model, ask):
     (whole,) = ask(model, both, whole=True)
     assert "visit" not in whole
     twice = ask(model, pcap(exchange(first * 2)))
-    assert [(load.visit, load.label) for load in twice] == [
-        ("@0.000", "site1"),
-        ("@0.330", "site1"),
-    ]
+    assert [(x.visit, x.label) for x in twice] == [("@0.000", "site1"), ("@0.330", "site1")]
 
 
 def test_a_late_keep_alive_is_no_second_visit(model, ask):
@@ -85,7 +99,7 @@ def test_a_late_keep_alive_is_no_second_visit(model, ask):
 def test_the_model_remembers_filters_but_no_address(data, tmp_path, ask):
     noisy = pcap(exchange(visit(0, 99)) + exchange([999, -999] * 50, server=ELSEWHERE))
     by_port = train(data, tmp_path / "model", "total_bytes", CaptureReader(ports=[443]))
-    clean = ask(by_port, pcap(exchange(visit(0, 99))))
+    clean = ask(by_port, visit_capture(0, 99))
     assert ask(tmp_path / "model", noisy) == clean
 
     reader = CaptureReader(clients=["192.0.2.1"], hosts=["192.0.2.2"])
@@ -99,10 +113,10 @@ def test_an_unmonitored_folder_calibrates_and_is_no_candidate(data, tmp_path, as
     shutil.copytree(data, tmp_path / "data")
     (tmp_path / "data/Unmonitored").mkdir()
     for site in range(100, 200):
-        (tmp_path / f"data/Unmonitored/{site}.pcap").write_bytes(pcap(exchange(visit(site, 0))))
+        (tmp_path / f"data/Unmonitored/{site}.pcap").write_bytes(visit_capture(site, 0))
     model = train(tmp_path / "data", tmp_path / "model", folds=3)
     assert model.calibration_.unknown_sites == 105 and model.accuracy_["accuracy_n"] == 25
-    (row,) = ask(model, pcap(exchange(visit(300, 0))), top=9)
+    (row,) = ask(model, visit_capture(300, 0), top=9)
     assert row["label"] is None and len(row["candidates"]) == 5
 
 
@@ -116,8 +130,8 @@ def test_one_site_under_two_names_does_not_silence_the_model(data, tmp_path, ask
     shutil.copytree(data, tmp_path / "data")
     shutil.copytree(data / "site0", tmp_path / "data/site0 mirror")
     model = train(tmp_path / "data", tmp_path / "model", folds=3)
-    assert ask(model, pcap(exchange(visit(0, 99))))[0]["sites"] == ["site0", "site0 mirror"]
-    assert ask(model, pcap(exchange(visit(3, 99))))[0]["label"] == "site3"
+    assert ask(model, visit_capture(0, 99))[0]["sites"] == ["site0", "site0 mirror"]
+    assert ask(model, visit_capture(3, 99))[0]["label"] == "site3"
 
 
 def test_two_sites_cannot_promise_a_rate(data, tmp_path):

@@ -27,15 +27,15 @@ def f1(model, traces):
 
 def test_later_visits_are_named_as_promised_and_hardly_ever_dismissed(lab):
     model, known, unknown = lab
-    found, strangers = find_loads(model, known), find_loads(model, unknown)
+    found, others = find_loads(model, known), find_loads(model, unknown)
     named = np.mean(
         [[x.label for x in xs] == [y] for xs, y in zip(found, known.labels, strict=True)]
     )
     # The promise rests on 30 visits, so its standard error is 0.07.
     assert named > 0.85 and named == pytest.approx(model.promise(), abs=0.15)
     assert share(found, "unmonitored") <= 0.03
-    assert share(strangers, "named") <= 0.02 and share(strangers, "unmonitored") > 0.25
-    for load, *_ in found + strangers:
+    assert share(others, "named") <= 0.02 and share(others, "unmonitored") > 0.25
+    for load, *_ in found + others:
         assert (load.evidence > load.threshold) == (load.verdict == "named")
         assert (load.label is None) == (load.verdict != "named")
 

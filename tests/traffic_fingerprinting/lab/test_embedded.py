@@ -6,7 +6,7 @@ from forensic_core.predictions import UNMONITORED
 from traffic_fingerprinting.attacks import ATTACKS
 from traffic_fingerprinting.datasets import splits
 from traffic_fingerprinting.lab import embedded
-from traffic_fingerprinting.lab.programs import TUNNELS
+from traffic_fingerprinting.lab.record import TUNNELS
 
 
 @pytest.mark.parametrize("tunnel", TUNNELS)

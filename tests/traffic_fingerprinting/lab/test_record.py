@@ -12,8 +12,9 @@ import pytest
 
 from forensic_core.errors import UserError
 from traffic_fingerprinting.identification import identify, train
-from traffic_fingerprinting.lab import programs
-from traffic_fingerprinting.lab.record import record
+from traffic_fingerprinting.lab.record import TUNNELS, record, require_programs
+
+RECORD = "traffic_fingerprinting.lab.record"
 
 
 @pytest.fixture
@@ -28,7 +29,7 @@ def pages(tmp_path):
 
 @pytest.fixture
 def no_programs_needed(monkeypatch):
-    monkeypatch.setattr(programs, "require", lambda tunnels: None)
+    monkeypatch.setattr(f"{RECORD}.require_programs", lambda tunnels: None)
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def lab():
     if sys.platform != "linux" or os.geteuid() != 0:
         pytest.skip("needs root on Linux")
     try:
-        programs.require(programs.TUNNELS)
+        require_programs(TUNNELS)
     except UserError as missing:
         pytest.skip(str(missing))
 
@@ -74,7 +75,7 @@ def test_a_killed_recording_leaves_nothing_running_resumes_and_is_identified(lab
     assert record(pages, output, visits=3) == 18 - len(kept) > 0
     assert all(path.read_bytes() == content for path, content in kept.items())
 
-    for tunnel in programs.TUNNELS:
+    for tunnel in TUNNELS:
         unseen = shutil.move(output / tunnel / "heavy.html/002.pcap", tmp_path / f"{tunnel}.pcap")
         # Five traces are too few for the default attack to tell the page from the conditions.
         model = train(output / tunnel, tmp_path / "model", "total_bytes")
@@ -108,7 +109,7 @@ def test_another_system_is_refused_before_anything_of_linux_is_imported():
 
 
 def test_missing_programs_are_named_with_their_packages(pages, tmp_path, monkeypatch):
-    monkeypatch.setattr(programs, "SEARCH_PATH", str(tmp_path))
+    monkeypatch.setattr(f"{RECORD}.SEARCH_PATH", str(tmp_path))
     with pytest.raises(UserError, match=r"ss-local.*apt install .*shadowsocks-libev"):
         record(pages, tmp_path / "out")
     assert not (tmp_path / "out").exists()

@@ -28,11 +28,11 @@ from traffic_fingerprinting.tokens import (
 from traffic_fingerprinting.traces import TraceSet
 
 MAX_PACKETS = 20_000  # the rest of a longer trace is not read
-_CHUNK_PACKETS = 200_000  # small enough for the processor's cache
+_CHUNK_PACKETS = 100_000  # small enough for the processor's cache
 
 # Tokens.
 Tokens = tuple[np.ndarray, ...]
-Family = Callable[["Stream"], Iterable[Tokens]]
+Family = Callable[["Sequences"], Iterable[Tokens]]
 _OPENING = 8  # unusual packets each way
 
 # Profiles. Times are in microseconds.
@@ -40,17 +40,17 @@ _SHARES = np.linspace(0, 1, 25)[1:]
 _POSITIONS = np.unique(np.geomspace(4, 5000, 40).round().astype(int))  # in packets
 _REQUESTS = np.unique(np.geomspace(1, 600, 48).round().astype(int))  # outgoing packets
 _RUN_EDGES = [2, 3, 4, 5, 7, 10, 15, 22, 33, 48, 52, 80]  # packets
-_GAP_EDGES = np.geomspace(200, 3e6, 15).round()
+_GAP_EDGES = np.geomspace(200, 3e6, 15).round().astype(int)
 _LONGEST_WAIT = 500_000
-_SLOT_EDGES = np.geomspace(5e4, 8e7, 23).round()
+_SLOT_EDGES = np.geomspace(5e4, 8e7, 23).round().astype(int)
 _FIRST_FLIGHTS = 8
 _TRAIN_RANKS = 2 ** np.arange(6)
 _MAX_DEVIATIONS = 6  # at which standardised values are clipped
 
 
 @dataclass(frozen=True, eq=False)
-class Stream:
-    """Items in order, trace after trace. Each array is (items,) int64."""
+class Sequences:
+    """The packets or bursts of several traces, end to end. Each array is (items,) int64."""
 
     traces: int
     rows: np.ndarray  # the trace of each item, rising
@@ -63,9 +63,9 @@ class Stream:
         rows = traces.packet_rows
         seconds = np.zeros(len(rows)) if traces.times is None else traces.times
         times = np.rint(seconds * 1e6).astype(np.int64)
-        stream = cls(len(traces), rows, traces.sizes.astype(np.int64), times)
+        items = cls(len(traces), rows, traces.sizes.astype(np.int64), times)
         too_long = traces.lengths.max() > MAX_PACKETS
-        return stream.where(stream.positions < MAX_PACKETS) if too_long else stream
+        return items.where(items.positions < MAX_PACKETS) if too_long else items
 
     def where(self, kept: np.ndarray) -> Self:
         """The items under a mask."""
@@ -73,17 +73,16 @@ class Stream:
         return type(self)(self.traces, self.rows[at], self.sizes[at], self.times[at])
 
     def starts(self, breaks: np.ndarray) -> np.ndarray:
-        """Where runs begin, if each `breaks[i]`, and each trace's end, ends one after item i."""
-        begins = np.ones(len(self.rows), bool)
-        begins[1:] = breaks | (self.rows[1:] != self.rows[:-1])
-        return np.flatnonzero(begins)
+        """Where runs begin: at each item that `breaks` marks, and at each trace's first."""
+        begins = np.append(breaks, True)
+        begins[self.offsets] = True
+        return np.flatnonzero(begins[:-1])
 
     def merged(self, breaks: np.ndarray) -> Self:
         """One item for each run, with the run's total size and its first time."""
         at = self.starts(breaks)
-        return type(self)(
-            self.traces, self.rows[at], np.add.reduceat(self.sizes, at), self.times[at]
-        )
+        sizes = np.add.reduceat(self.sizes, at)
+        return type(self)(self.traces, self.rows[at], sizes, self.times[at])
 
     @cached_property
     def offsets(self) -> np.ndarray:
@@ -96,6 +95,11 @@ class Stream:
         return np.arange(len(self.rows)) - self.offsets[self.rows]
 
     @cached_property
+    def gaps(self) -> np.ndarray:
+        """The time since the item before, or 0 for a trace's first."""
+        return np.maximum(self.times - np.roll(self.times, 1), 0) * (self.positions > 0)
+
+    @cached_property
     def outgoing(self) -> Self:
         return self.where(self.sizes > 0)
 
@@ -105,8 +109,8 @@ class Stream:
 
     @cached_property
     def turns(self) -> np.ndarray:
-        """(items - 1,) whether the next item travels the other way."""
-        return np.diff(self.sizes > 0)
+        """Whether an item travels the other way from the one before it in its trace."""
+        return np.diff(self.sizes > 0, prepend=False) & (self.positions > 0)
 
     @cached_property
     def bursts(self) -> Self:
@@ -121,34 +125,34 @@ class Stream:
 
     @cached_property
     def unusual(self) -> Self:
-        """Without the sizes that fill a trace, such as full packets and acknowledgements."""
+        """The packets whose size is rare in their trace: no full packets or acknowledgements."""
         keys = (self.rows << 33) + self.sizes
         _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
         return self.where(counts[which] <= np.maximum(2, np.diff(self.offsets) // 25)[self.rows])
 
     @cached_property
     def flights(self) -> list[Self]:
-        """For each direction and for two lengths of pause, the packets sent without one."""
+        """For each direction, one item for each run without a pause of 5 ms, and then of 80 ms."""
         sides = self.outgoing, self.incoming
-        return [side.merged(np.diff(side.times) > gap) for side in sides for gap in (5000, 80_000)]
+        return [side.merged(side.gaps > gap) for side in sides for gap in (5000, 80_000)]
 
 
-def chunks(traces: TraceSet) -> Iterator[tuple[int, Stream]]:
+def chunks(traces: TraceSet) -> Iterator[tuple[int, Sequences]]:
     """The packets of a few traces at a time, with the row of the first."""
     _, firsts = np.unique(traces.offsets[:-1] // _CHUNK_PACKETS, return_index=True)
     for rows in np.split(np.arange(len(traces)), firsts[1:]):
-        yield int(rows[0]), Stream.of(traces.take(rows))
+        yield int(rows[0]), Sequences.of(traces.take(rows))
 
 
-def grams(stream: Stream, length: int, values: np.ndarray | None = None) -> Tokens:
+def grams(items: Sequences, length: int, values: np.ndarray | None = None) -> Tokens:
     """Return every `length` successive values, by default sizes, that lie within one trace."""
-    values = stream.sizes if values is None else values
-    rows = stream.rows[length - 1 :]
-    at = np.flatnonzero(rows == stream.rows[: len(rows)])
+    values = items.sizes if values is None else values
+    rows = items.rows[length - 1 :]
+    at = np.flatnonzero(rows == items.rows[: len(rows)])
     return rows[at], *(values[at + step] for step in range(length))
 
 
-def _pairs(packets: Stream) -> Iterator[Tokens]:
+def _pairs(packets: Sequences) -> Iterator[Tokens]:
     """Unusual sizes that occur near each other, in either order."""
     groups = []
     for length in (2, 3, 4):
@@ -164,29 +168,29 @@ def _placed(
     return ((rows, values, log_bins(positions + 8, steps, shift)) for shift in (0.0, 0.5))
 
 
-def _opening(packets: Stream) -> Iterator[Tokens]:
+def _opening(packets: Sequences) -> Iterator[Tokens]:
     for side in packets.unusual.outgoing, packets.unusual.incoming:
         first = side.where(side.positions < _OPENING)
         yield first.rows, first.sizes, first.positions // 2
 
 
-def _near(stream: Stream, width: int) -> Iterator[Tokens]:
+def _near(items: Sequences, width: int) -> Iterator[Tokens]:
     """Sizes to within about `width` bytes, on two staggered grids."""
-    return ((stream.rows, (stream.sizes + shift) // width) for shift in (0, width // 2))
+    return ((items.rows, (items.sizes + shift) // width) for shift in (0, width // 2))
 
 
-def _objects(packets: Stream) -> Iterator[Tokens]:
+def _objects(packets: Sequences) -> Iterator[Tokens]:
     incoming = packets.incoming
-    return _near(incoming.merged(incoming.sizes[:-1] > -FULL_PACKET), 32)
+    return _near(incoming.merged(np.roll(incoming.sizes, 1) > -FULL_PACKET), 32)
 
 
-def _burst_grams(packets: Stream) -> Iterator[Tokens]:
+def _burst_grams(packets: Sequences) -> Iterator[Tokens]:
     bursts = packets.bursts
     for length, steps in (1, 8), (2, 2), (3, 1):
         yield grams(bursts, length, log_bins(bursts.sizes, steps))
 
 
-def _placed_flights(packets: Stream) -> Iterator[Tokens]:
+def _placed_flights(packets: Sequences) -> Iterator[Tokens]:
     for flights in packets.flights:
         yield from _placed(flights.rows, log_bins(flights.sizes, 4), flights.positions, 2)
 
@@ -218,7 +222,7 @@ TIME_FAMILIES: dict[str, Family] = {
 FAMILIES = SIZE_FAMILIES | ORDER_FAMILIES | TIME_FAMILIES
 
 
-def count_family(family: str, packets: Stream, first_row: int) -> tuple[np.ndarray, np.ndarray]:
+def count_family(family: str, packets: Sequences, first_row: int) -> tuple[np.ndarray, np.ndarray]:
     """Return `count_tokens` of one family, with the traces numbered from `first_row`."""
     groups = list(FAMILIES[family](packets))
     hashes = [hashed(kind, columns) for kind, (_, *columns) in enumerate(groups)]
@@ -226,49 +230,45 @@ def count_family(family: str, packets: Stream, first_row: int) -> tuple[np.ndarr
     return count_tokens(np.concatenate(hashes), rows + first_row)
 
 
-def _cumulative(stream: Stream, values: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def _cumulative(items: Sequences, values: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """(traces, k) sums of each trace's values up to `positions`, which is (k,) or (traces, k)."""
-    totals = np.append(0, np.cumsum(values))
-    first, end = stream.offsets[:-1, None], stream.offsets[1:, None]
+    totals = np.append(0, values)
+    np.cumsum(totals, out=totals)
+    first, end = items.offsets[:-1, None], items.offsets[1:, None]
     return totals[np.clip(first + positions, first, end)] - totals[first]
 
 
-def _lengths(stream: Stream) -> np.ndarray:
-    return np.diff(stream.offsets)[:, None]
+def _lengths(items: Sequences) -> np.ndarray:
+    return np.diff(items.offsets)[:, None]
 
 
-def _even_positions(stream: Stream) -> np.ndarray:
+def _even_positions(items: Sequences) -> np.ndarray:
     """Evenly spaced positions in each trace, up to its end."""
-    return np.ceil(_lengths(stream) * _SHARES).astype(int)
+    return np.ceil(_lengths(items) * _SHARES).astype(int)
 
 
-def _histogram(stream: Stream, bins: np.ndarray, count: int) -> np.ndarray:
-    return np.bincount(stream.rows * count + bins, minlength=stream.traces * count).reshape(
-        -1, count
-    )
+def _histogram(items: Sequences, bins: np.ndarray, count: int) -> np.ndarray:
+    counts = np.bincount(items.rows * count + bins, minlength=items.traces * count)
+    return counts.reshape(-1, count)
 
 
 def _differences(values: np.ndarray) -> np.ndarray:
     return np.diff(values, prepend=0)
 
 
-def _gaps(packets: Stream) -> np.ndarray:
-    return np.where(packets.positions > 0, np.maximum(_differences(packets.times), 0), 0)
-
-
-def _totals(packets: Stream) -> list[np.ndarray]:
+def _totals(packets: Sequences) -> list[np.ndarray]:
     sides = packets.outgoing, packets.incoming
     counts = [_lengths(side) for side in sides]
     volumes = [_cumulative(side, np.abs(side.sizes), _lengths(side)) for side in sides]
     return [np.log1p(total) for total in (*counts, *volumes, 100 * counts[0] / sum(counts))]
 
 
-def _volume(packets: Stream) -> list[np.ndarray]:
+def _volume(packets: Sequences) -> list[np.ndarray]:
     sides = packets.outgoing, packets.incoming
     return [np.sqrt(_cumulative(side, np.abs(side.sizes), _even_positions(side))) for side in sides]
 
 
-def _outgoing_counts(packets: Stream) -> list[np.ndarray]:
+def _outgoing_counts(packets: Sequences) -> list[np.ndarray]:
     """Outgoing packets so far, along the whole trace and back from its end."""
     sent = _cumulative(packets, packets.sizes > 0, _even_positions(packets))
     last = sent[:, -1:] - _cumulative(
@@ -277,7 +277,7 @@ def _outgoing_counts(packets: Stream) -> list[np.ndarray]:
     return [np.sqrt(part) for part in (sent, _differences(sent), last)]
 
 
-def _early_counts(packets: Stream) -> list[np.ndarray]:
+def _early_counts(packets: Sequences) -> list[np.ndarray]:
     """Outgoing packets at fixed positions, and the packets that arrive before each request."""
     sent = _cumulative(packets, packets.sizes > 0, _POSITIONS)
     requests = packets.outgoing
@@ -291,15 +291,15 @@ def _early_counts(packets: Stream) -> list[np.ndarray]:
     ]
 
 
-def _run_lengths(packets: Stream) -> list[np.ndarray]:
+def _run_lengths(packets: Sequences) -> list[np.ndarray]:
     _, lengths = packets.runs
     bins = np.searchsorted(_RUN_EDGES, np.abs(lengths), side="right") * 2 + (lengths > 0)
     return [np.sqrt(_histogram(packets.bursts, bins, 2 * len(_RUN_EDGES) + 2))]
 
 
-def _arrival_times(packets: Stream) -> list[np.ndarray]:
+def _arrival_times(packets: Sequences) -> list[np.ndarray]:
     """The times of fixed positions, and the packets in each share of the duration."""
-    gaps = _gaps(packets)
+    gaps = packets.gaps
     reached = [
         _cumulative(packets, gaps, positions)
         for positions in (_even_positions(packets), _POSITIONS[::2])
@@ -312,18 +312,17 @@ def _arrival_times(packets: Stream) -> list[np.ndarray]:
     return [np.log(50_000 + np.hstack(reached)), np.log1p(so_far)]
 
 
-def _gap_histogram(packets: Stream) -> list[np.ndarray]:
+def _gap_histogram(packets: Sequences) -> list[np.ndarray]:
     """A histogram of the gaps between packets, by the directions on either side."""
-    directions = 2 * (packets.sizes > 0) + (
-        np.append(False, packets.turns) & (packets.positions > 0)
-    )
-    bins = np.searchsorted(_GAP_EDGES, _gaps(packets), side="right") * 4 + directions
+    bins = 2 * (packets.sizes > 0) + packets.turns
+    long = np.flatnonzero(packets.gaps >= _GAP_EDGES[0])
+    bins[long] += 4 * np.searchsorted(_GAP_EDGES, packets.gaps[long], side="right")
     return [np.sqrt(_histogram(packets, bins, 4 * len(_GAP_EDGES) + 4))]
 
 
-def _waits(packets: Stream) -> list[np.ndarray]:
+def _waits(packets: Sequences) -> list[np.ndarray]:
     """The share of the waiting time by position, and the sizes of the first flights."""
-    waits = np.minimum(_gaps(packets), _LONGEST_WAIT)
+    waits = np.minimum(packets.gaps, _LONGEST_WAIT)
     total = _cumulative(packets, waits, _lengths(packets))
     shares = _differences(_cumulative(packets, waits, _POSITIONS)) / (total + 1000)
     first = np.arange(1, _FIRST_FLIGHTS + 1)
@@ -333,13 +332,12 @@ def _waits(packets: Stream) -> list[np.ndarray]:
     return [np.sqrt(shares), np.log1p(np.hstack(flights))]
 
 
-def _largest_trains(packets: Stream) -> list[np.ndarray]:
+def _largest_trains(packets: Sequences) -> list[np.ndarray]:
     """The largest back-to-back trains each way. Dummies, timed at random, seldom form any."""
     parts = []
     for side, gap in product((packets.outgoing, packets.incoming), (300, 3000)):
-        trains = side.merged(np.diff(side.times) > gap)
-        sizes = np.abs(trains.sizes)
-        largest_first = sizes[np.lexsort([-sizes, trains.rows])]
+        trains = side.merged(side.gaps > gap)
+        largest_first = (trains.rows << 40) - np.sort((trains.rows << 40) - np.abs(trains.sizes))
         parts += [
             _lengths(side) - _lengths(trains),
             _cumulative(trains, largest_first, _TRAIN_RANKS),
@@ -347,18 +345,19 @@ def _largest_trains(packets: Stream) -> list[np.ndarray]:
     return [np.log1p(part) for part in parts]
 
 
-def _trains(packets: Stream) -> list[np.ndarray]:
+def _trains(packets: Sequences) -> list[np.ndarray]:
     """Back-to-back packets before and after fixed times."""
     parts = []
     for side in packets.outgoing, packets.incoming:
-        close = side.where((_gaps(side) < 1000) & (side.positions > 0))
+        close = side.where((side.gaps < 1000) & (side.positions > 0))
         counts = _histogram(close, np.searchsorted(_SLOT_EDGES, close.times), len(_SLOT_EDGES) + 1)
         parts += [counts.cumsum(axis=1), counts[:, ::-1].cumsum(axis=1)]
     return [np.log1p(part) for part in parts]
 
 
-Profile = Callable[[Stream], list[np.ndarray]]
+Profile = Callable[[Sequences], list[np.ndarray]]
 SIZE_PROFILES: dict[str, Profile] = {"volume": _volume}
+# The keys are stored in model files.
 ORDER_PROFILES: dict[str, Profile] = {
     "totals": _totals,
     "course": _outgoing_counts,
@@ -375,7 +374,7 @@ TIME_PROFILES: dict[str, Profile] = {
 PROFILES = SIZE_PROFILES | ORDER_PROFILES | TIME_PROFILES
 
 
-def measure_profile(name: str, packets: Stream) -> np.ndarray:
+def measure_profile(name: str, packets: Sequences) -> np.ndarray:
     """Return one profile of each trace, (traces, features) float32."""
     return np.hstack(PROFILES[name](packets), dtype=np.float32)
 

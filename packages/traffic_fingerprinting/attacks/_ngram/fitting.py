@@ -14,25 +14,25 @@ from scipy.sparse import csr_array
 from scipy.special import log_softmax, softmax
 
 from forensic_core import progress
-from traffic_fingerprinting.attacks._ngram.kernel import Embedding, Index, add_closeness
+from traffic_fingerprinting.attacks._ngram.kernel import Embedding, Index, add_exponential_kernel
 from traffic_fingerprinting.datasets.splitting import groups
 from traffic_fingerprinting.tokens import token_products
 from traffic_fingerprinting.traces import TraceSet
 
 # Learning the families' weights.
 _WEIGHTING_TRACES = 1000
-_VISITS = 16  # of one site, unless the sample has room for more
-_STEPS = 12
-_PRIOR = 1.0  # pulls the log weights towards each other
-_SHARED = 0.2  # of the weight is spread evenly, since later traffic may differ from the sample
+_VISITS_PER_SITE = 16  # unless the sample has room for more
+_OPTIMISER_STEPS = 12
+_L2_PENALTY = 1.0  # pulls the log weights towards each other
+_UNIFORM_SHARE = 0.2  # of the weight is spread evenly, as later traffic may differ
 _LABEL_NOISE = 0.02  # the share of visits, such as failed loads, that no weights could put right
 
 # Solving by experts.
-_OWN_SHARE = 0.4  # of an expert's traces; the others are rivals
-_WHOLE = 5  # experts overlap, so they save no time on a set of only this many times their size
+_OWN_SHARE = 0.4  # of an expert's traces; the others are negative examples
+_EXACT_FACTOR = 5  # experts overlap, so they save no time on a set this many times their size
 _CENTRE_TOKENS = 256
-_FEW = 0.75  # of the most visits that any site has
-_PLENTY = 20  # visits; more hardly raise a site's scores
+_FEW_VISITS_SHARE = 0.75  # of the most visits that any site has
+_ENOUGH_VISITS = 20  # visits; more hardly raise a site's scores
 
 # Fitting the softmax.
 _CALIBRATION_TRACES = 1200
@@ -60,16 +60,16 @@ def weigh_families(
     kernels = np.zeros((len(names), len(rows), len(rows)), np.float32)
     for name, kernel in zip(names, kernels, strict=True):
         if name in profiles:
-            add_closeness(kernel, profiles[name][rows], profiles[name][rows], 1.0)
+            add_exponential_kernel(kernel, profiles[name][rows], profiles[name][rows], 1.0)
         else:
             sampled = postings[name][:, rows]
             kernel[:] = token_products(sampled.T.tocsr(), sampled)
     start = np.append(np.zeros(len(names)), 3.0)
-    options = {"maxfun": _STEPS, "maxiter": _STEPS}
+    options = {"maxfun": _OPTIMISER_STEPS, "maxiter": _OPTIMISER_STEPS}
     best = minimize(
         leave_one_out_loss, start, (kernels, targets, ridge), "L-BFGS-B", True, options=options
     )
-    weights = (1 - _SHARED) * softmax(best.x[:-1]) + _SHARED / len(names)
+    weights = (1 - _UNIFORM_SHARE) * softmax(best.x[:-1]) + _UNIFORM_SHARE / len(names)
     return dict(zip(names, weights.tolist(), strict=True))
 
 
@@ -92,14 +92,14 @@ def leave_one_out_loss(
     )
     right = (probabilities * truth).sum(axis=1, keepdims=True)
     floored = right + _LABEL_NOISE / truth.shape[1]
-    loss = -np.log(floored).sum() + _PRIOR / 2 * logs @ logs
+    loss = -np.log(floored).sum() + _L2_PENALTY / 2 * logs @ logs
 
     by_score = inverse_temperature * (probabilities - truth) * right / floored
     by_dual = by_score / diagonal
     by_diagonal = (by_dual * dual / diagonal).sum(axis=1)
     by_kernel = (inverse @ by_dual) @ dual.T - (inverse * by_diagonal) @ inverse
     by_weight = np.tensordot(kernels, by_kernel, 2)
-    by_log = weights * (by_weight - weights @ by_weight) + _PRIOR * logs
+    by_log = weights * (by_weight - weights @ by_weight) + _L2_PENALTY * logs
     return float(loss), np.append(by_log, (by_score * scores).sum())
 
 
@@ -114,7 +114,7 @@ def _sample(sites: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return a sample of rows from monitored sites that have several visits."""
     counts = np.bincount(sites[sites >= 0])
     repeated = rng.permutation(np.flatnonzero(counts > 1))
-    visits = max(_VISITS, _WEIGHTING_TRACES // max(len(repeated), 1))
+    visits = max(_VISITS_PER_SITE, _WEIGHTING_TRACES // max(len(repeated), 1))
     chosen = repeated[np.cumsum(np.minimum(counts[repeated], visits)) <= _WEIGHTING_TRACES]
     picks = [rng.permutation(np.flatnonzero(sites == site))[:visits] for site in chosen]
     return np.sort(np.concatenate([np.empty(0, int), *picks]))
@@ -157,7 +157,7 @@ def solve(
 def _site_targets(sites: np.ndarray) -> np.ndarray:
     """Return each site's target: 1, or more if it has so few visits that it would always lose."""
     visits = np.bincount(sites[sites >= 0])
-    return np.sqrt(np.maximum(_FEW * min(visits.max(), _PLENTY) / visits, 1))
+    return np.sqrt(np.maximum(_FEW_VISITS_SHARE * min(visits.max(), _ENOUGH_VISITS) / visits, 1))
 
 
 def _leave_out(
@@ -185,26 +185,26 @@ def _assign_experts(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield each expert's sites, and the rows that it learns from."""
     counts = np.bincount(sites[sites >= 0])
-    if len(sites) <= _WHOLE * size:
+    if len(sites) <= _EXACT_FACTOR * size:
         yield np.arange(len(counts)), np.arange(len(sites))
         return
-    room = int(size * _OWN_SHARE)
+    capacity = int(size * _OWN_SHARE)
     centres = _centres(embedding, sites)
     waiting = np.arange(len(counts))
     while len(waiting):
         first = centres.take(waiting[:1])
         similarity = centres.take(waiting).index().similarity(first, weights)[0]
         waiting = waiting[np.argsort(-similarity, kind="stable")]
-        taken = max(1, np.searchsorted(np.cumsum(counts[waiting]), room, side="right"))
+        taken = max(1, np.searchsorted(np.cumsum(counts[waiting]), capacity, side="right"))
         owned, waiting = np.sort(waiting[:taken]), waiting[taken:]
         own = np.isin(sites, owned)
         similarity = index.similarity(centres.take(owned), weights)[:, ~own]
         ranks = np.argsort(np.argsort(-similarity, axis=1), axis=1).min(axis=0)
-        rivals = np.flatnonzero(~own)[np.argsort(ranks, kind="stable")]
-        parts = -(-own.sum() // room)
+        negatives = np.flatnonzero(~own)[np.argsort(ranks, kind="stable")]
+        parts = -(-own.sum() // capacity)
         for part in range(parts):
             rows = np.flatnonzero(own)[part::parts]
-            yield owned, np.sort(np.append(rows, rivals[: size - len(rows)]))
+            yield owned, np.sort(np.append(rows, negatives[: size - len(rows)]))
 
 
 def _centres(embedding: Embedding, sites: np.ndarray) -> Embedding:
@@ -224,11 +224,8 @@ def choose_held_out(traces: TraceSet, sites: np.ndarray, rng: np.random.Generato
     group = groups(traces)
     order = rng.permutation(group.max() + 1)
     sizes = np.bincount(group)[order]
-    order, sizes = (
-        order[sizes <= _CALIBRATION_TRACES // 2],
-        sizes[sizes <= _CALIBRATION_TRACES // 2],
-    )
-    chosen = np.isin(group, order[np.cumsum(sizes) <= _CALIBRATION_TRACES])
+    small = sizes <= _CALIBRATION_TRACES // 2
+    chosen = np.isin(group, order[small][np.cumsum(sizes[small]) <= _CALIBRATION_TRACES])
     replaceable = (sites < 0) | (np.bincount(sites + 1)[sites + 1] > 1)
     return np.where(chosen & replaceable, group, -1)
 

@@ -10,7 +10,7 @@ from traffic_fingerprinting.tokens import token_products
 
 _SMOOTHING = 0.003  # keeps the root from magnifying rounding errors near distance zero
 _NEIGHBOURS = 15
-_TIE = 0.005
+_TIE_WIDTH = 0.005
 _TILE = 256  # rows and columns worked on at once, to stay in the processor's cache
 
 
@@ -41,7 +41,7 @@ class Index:
         """Return the kernel, (queries, n). `weights` are those of the profiles."""
         total = token_products(queries.tokens, self.postings, lower)
         for name, profiles in self.profiles.items():
-            add_closeness(total, queries.profiles[name], profiles, weights[name], lower)
+            add_exponential_kernel(total, queries.profiles[name], profiles, weights[name], lower)
         return total
 
 
@@ -55,7 +55,7 @@ def coverage(similarity: np.ndarray, dual: csr_array) -> np.ndarray | float:
         return 1.0
     place = min(_NEIGHBOURS, similarity.shape[1])
     # Weights fall smoothly to zero, so that a near tie cannot make the result jump.
-    floors = np.partition(similarity, -place, axis=1)[:, -place] - _TIE
+    floors = np.partition(similarity, -place, axis=1)[:, -place] - _TIE_WIDTH
     rows, columns = np.divmod(np.flatnonzero(similarity > floors[:, None]), similarity.shape[1])
     weights = similarity[rows, columns] - floors[rows]
     shares = csr_array(
@@ -65,7 +65,7 @@ def coverage(similarity: np.ndarray, dual: csr_array) -> np.ndarray | float:
     return (shares @ seen).toarray()
 
 
-def add_closeness(
+def add_exponential_kernel(
     total: np.ndarray, queries: np.ndarray, known: np.ndarray, weight: float, lower: bool = False
 ) -> None:
     """Add `weight * exp(-2 * distance)` for each pair of profiles, or for the `lower` triangle."""

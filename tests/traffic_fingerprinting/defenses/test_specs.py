@@ -1,4 +1,4 @@
-"""A user's defense: how it is named and swept, and what is checked of its output."""
+"""Defenses given as specs or as a user's code: parsing, checks on their output, and costs."""
 
 import sys
 from dataclasses import dataclass, replace
@@ -10,9 +10,16 @@ from hypothesis import strategies as st
 from toy_pages import any_trace, visit_pages
 
 from forensic_core.errors import NotApplicable, UserError
-from traffic_fingerprinting.defense import SLACK, InvalidOutput, check_output
-from traffic_fingerprinting.defenses import DEFENSES, Defense, simulate, variants
-from traffic_fingerprinting.traces import Trace
+from traffic_fingerprinting.defense import TIME_TOLERANCE, InvalidOutput, check_output
+from traffic_fingerprinting.defenses import (
+    DEFENSES,
+    Defense,
+    Overheads,
+    range_sweeps,
+    simulate,
+    variants,
+)
+from traffic_fingerprinting.traces import Trace, TraceSet
 
 TRACES = visit_pages(range(2), 3)
 MINE = '''
@@ -122,7 +129,7 @@ def test_delivery_agrees_with_a_byte_by_byte_queue(data, sent, copies):
     sent = Trace(np.repeat(-np.abs(sent.sizes) // 1500, copies), np.repeat(sent.times, copies))
     waiting, used = list(np.repeat(data.times, -data.sizes)), []
     for size, time in zip(*sent, strict=True):
-        taken = sum(ready - SLACK <= time for ready in waiting[:-size])
+        taken = sum(ready - TIME_TOLERANCE <= time for ready in waiting[:-size])
         waiting = waiting[taken:]
         used.append(taken > 0)
     if waiting:
@@ -199,3 +206,55 @@ def test_packets_of_one_size_keep_it():
     assert set(np.abs(apply(one_more, sized).traces.sizes)) == {512}
     with pytest.raises(UserError, match="among cells"):
         apply(one_more, cells)
+
+
+@pytest.mark.parametrize("spec", [*DEFENSES.built_in(), "dummies+block", "front+tamaraw"])
+@given(trace=any_trace())
+def test_built_in_defenses_pass_the_checks_on_a_users_defense(spec, trace):
+    output = variants(spec)[0].defense._defend(trace, "payload", np.random.default_rng(0))
+    np.testing.assert_equal(check_output(trace, output, "payload"), output)
+
+
+def test_a_combination_pads_the_dummies_too_and_remembers_them():
+    both = apply("dummies:probability=1 + block:sent=100:received=100")
+    assert not (both.traces.sizes % 100).any()
+    assert both.real.tolist() == [False, True] * len(TRACES.sizes) and not both.time_overhead
+    with pytest.raises(NotApplicable, match="changes packet sizes"):
+        apply("dummies+block", TRACES.as_cells())
+
+
+@pytest.mark.parametrize(
+    ("spec", "values"),
+    [
+        ("block:sent=32..512", [32, 64, 128, 256, 512]),
+        ("block:sent=1..3", [1, 2, 3]),
+        ("dummies:probability=0..1", [0, 0.25, 0.5, 0.75, 1]),
+        ("dummies:probability=5%..80%,1", [0.05, 0.1, 0.2, 0.4, 0.8, 1]),
+    ],
+)
+def test_a_range_stands_for_a_few_values(spec, values):
+    assert [value for each in variants(spec) for value in each.settings.values()] == values
+
+
+def test_each_range_is_swept_at_every_value_of_the_other_settings():
+    assert list(range_sweeps("dummies:probability=0.1,0.2+block:sent=1e+1..1e+3", 3)) == [
+        [f"dummies:probability={chance}+block:sent={size}" for size in (10, 100, 1000)]
+        for chance in (0.1, 0.2)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("unit", "header", "before", "after"),
+    [
+        ("payload", None, 1000 + 52, 5 * (200 + 52)),
+        ("payload", 28, 1000 + 28, 5 * (200 + 28)),
+        ("record", None, 1000 + 57, 5 * (200 + 57)),
+        ("frame", None, 1000, 1000 + 4 * 66),
+    ],
+)
+def test_cutting_a_packet_up_costs_headers(unit, header, before, after):
+    traces = replace(TraceSet.from_traces([Trace(np.array([1000]), np.zeros(1))]), unit=unit)
+    defended = DEFENSES.create("front", packet_size=200).apply(traces)
+    costs = Overheads.simulated(traces, defended, header)
+    assert (costs.bandwidth_overhead, costs.packets, costs.packet_overhead) == (0, 5, 4)
+    assert costs.wire_overhead == pytest.approx(after / before - 1)

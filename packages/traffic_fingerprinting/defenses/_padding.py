@@ -1,4 +1,4 @@
-"""The settings that several padding defenses share."""
+"""The base classes of the defenses that pad packets or add dummies, and leave times alone."""
 
 from abc import abstractmethod
 from dataclasses import dataclass

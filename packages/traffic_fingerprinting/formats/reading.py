@@ -1,41 +1,66 @@
-"""Reading any trace file, or a folder of them. Formats are told apart by content."""
+"""Finding and reading trace files, or folders of them. Formats are told apart by content."""
 
+import gzip
 import json
 import os
 import re
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 import numpy as np
 
 from forensic_core import progress
 from forensic_core.errors import UserError
-from forensic_core.files import AnyPath, FoundFile, Skipped, as_paths
-from traffic_fingerprinting.formats import finding, maybenot, naming, siby, tor, wang, wflib, zhuo
-from traffic_fingerprinting.formats.notes import FileNotes, recording
+from forensic_core.files import AnyPath, FoundFile, Skipped, as_paths, walk
+from traffic_fingerprinting.formats import maybenot, naming, tor, wflib
+from traffic_fingerprinting.formats.notes import FileNotes, collect_notes
 from traffic_fingerprinting.formats.plausibility import NotTraces, check_directions, refuse_flow_log
 from traffic_fingerprinting.formats.roles import Hints
+from traffic_fingerprinting.formats.text import is_zhuo, read_plain, read_siby, read_zhuo
 from traffic_fingerprinting.traces import TraceSet, Unit
 
 ReadCapture = Callable[[Path], TraceSet]
 OnError = Callable[[Path, str], None]
 
 LARGEST_TEXT = 2**30  # bytes in one text file
-MOST_INFLATED = 100  # times its own size that a gzipped text may unpack to, past _SMALL_TEXT
+MAX_INFLATED = 100  # times its own size that a gzipped text may unpack to, past _SMALL_TEXT
 
 _SMALL_TEXT = 2**20
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|\x93NUMPY.*'\|O'|\([dl]p\d+\r?\n|cnumpy\.", re.DOTALL)
-_FOREIGN = {
+_OTHER_FORMATS = {
     rb"\x93NUMPY": "is one array. Save it and its labels with numpy.savez(file, X=..., y=...).",
     rb"PAR1|\x89HDF|ARROW1|\xd0\xcf\x11\xe0": "is a binary table. Save it as CSV.",
     rb".{257}ustar|\xfd7zXZ|BZh\d1AY|7z\xbc\xaf|Rar!\x1a": "is an archive. Unpack it.",
     rb"\x0c\xa5\x01\x00": "is nfdump's flow log, which holds no packets. Give a capture.",
 }
 _FRONT_DUMMY = 888  # how Gong's simulator marks dummy cells
-_FEWEST_CELLS = 10  # in a file that shows its folder to be one of cells
+_MIN_CELLS = 10  # in a file that shows its folder to be one of cells
+
+ABOUT = "telltrace.json"  # says how an exported folder was made
+UNITS = "telltrace-units.jsonl"  # says what the sizes in a folder's exported files measure
+CAPTURE_SUFFIX = re.compile(r"\.(pcapng|pcap|cap|dmp)(\d*)(\.gz)?$", re.IGNORECASE)
+_GZIP_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error)
+
+_GZIP = b"\x1f\x8b"
+_CAPTURE = re.compile(
+    rb"\xa1\xb2(\xc3\xd4|\x3c\x4d)|(\xd4\xc3|\x4d\x3c)\xb2\xa1|\n\r\r\n....(\x1a\x2b|\x4d\x3c)",
+    re.DOTALL,
+)
+_OTHER_NAMES = re.compile(
+    r"(readme|licen[cs]e|copying|notes|labels)(\.(?!npz)\w+)?"
+    r"|.*\.(md|log|png|jpe?g|pdf|html|py|sh|model|safetensors)",
+    re.IGNORECASE,
+)
+_BACKUP_NAMES = re.compile(r".*~|~\$.*|.*\.(bak|orig|original)", re.IGNORECASE)
+_WFLIB_DERIVED = re.compile(r"((tam|m?taf|temporal|aug)_)+\w+\.npz|test_p\d+\.npz")
+# A line of numbers and directions, as opposed to a program's messages.
+_PACKET_LINE = re.compile(rb"[\d.]+([ \t,;]+([-+]?[\d.]+|[sr][np]?|in|out)){1,5}", re.I)
+_START = 512  # bytes that show a file's format
+_LOG_START = 2**20  # bytes within which Tor's log shows a cell
 
 
 class _Pickle(NotTraces):
@@ -49,7 +74,7 @@ def find_traces(paths: AnyPath | Iterable[AnyPath], hints: Hints | None = None) 
     """
     skipped, found = Skipped(), []
     for top in as_paths(paths):
-        entries = finding.candidates(top, skipped)
+        entries = _candidate_files(top, skipped)
         filed = [path for path, _ in entries if naming.site_folders(_relative(path, top))]
         for entry in [entry for entry in entries if filed and entry.path.parent == top]:
             if not entry.error and _holds_no_traces(entry.path, hints or Hints()):
@@ -102,8 +127,8 @@ def read_traces(
         traces = replace(traces, times=None)
     check_directions(traces, str(path))
     if unit == "cell" or (unit is None and _is_cells(traces)):
-        return naming.with_columns(traces.as_cells())
-    return naming.with_columns(replace(traces, unit=unit or traces.unit))
+        return naming.with_splits_and_groups(traces.as_cells())
+    return naming.with_splits_and_groups(replace(traces, unit=unit or traces.unit))
 
 
 def _relative(path: Path, top: Path) -> str:
@@ -113,7 +138,7 @@ def _relative(path: Path, top: Path) -> str:
 def _holds_no_traces(path: Path, hints: Hints) -> bool:
     """Whether a file that is not named as a visit matches no layout, as a list of sites would."""
     try:
-        with recording():
+        with collect_notes():
             if not naming.site_of(path.name):
                 _read_file(path, hints, None)
     except UserError as error:
@@ -167,7 +192,7 @@ def _as_cells_if_some_are(parts: list[TraceSet], folder: Path) -> list[TraceSet]
     """The files of a folder that mixes cells with Tor's captures, all as cells."""
     are_cells = [_is_cells(part) or not part.sizes.size for part in parts]
     cells = (part for part, is_cells in zip(parts, are_cells, strict=True) if is_cells)
-    if not any(part.unit == "cell" or part.sizes.size >= _FEWEST_CELLS for part in cells):
+    if not any(part.unit == "cell" or part.sizes.size >= _MIN_CELLS for part in cells):
         return parts
     if others := [part for part, is_cells in zip(parts, are_cells, strict=True) if not is_cells]:
         tor.require_tor(TraceSet.concatenate(others), f"{folder} holds traces")
@@ -180,21 +205,21 @@ def _read_file(path: Path, hints: Hints, read_capture: ReadCapture | None) -> Tr
     if not path.is_file():
         raise UserError(f"There is no trace file or folder at {path}.")
     try:
-        start = finding.start_of(path)
-        finding.refuse_lfs_pointer(path, start)
+        start = _first_bytes(path)
+        refuse_lfs_pointer(path, start)
         if _PICKLE.match(start) or path.suffix.lower() in (".pkl", ".pickle"):
             raise _Pickle(
                 f"{path} is a pickle, and loading one can run any code. If you trust it, "
                 "save its arrays with numpy.savez(file, X=..., y=...) and give that file."
             )
-        if finding.is_capture(path):
+        if is_capture(path):
             if read_capture is None:
                 raise UserError(
                     f"{path} is a packet capture or a damaged gzip file. Read captures with "
                     "`CaptureReader.load`, or convert them with `telltrace traffic convert`."
                 )
             return read_capture(path)
-        for mark, what in _FOREIGN.items():
+        for mark, what in _OTHER_FORMATS.items():
             if re.match(mark, start, re.DOTALL):
                 raise NotTraces(f"{path} {what}")
         try:
@@ -213,11 +238,11 @@ def _contents(path: Path) -> bytes:
     size = path.stat().st_size
     if size > LARGEST_TEXT:
         raise UserError(f"it is over {LARGEST_TEXT >> 30} GiB of text. Split it by trace.")
-    limit = min(max(MOST_INFLATED * size, _SMALL_TEXT), LARGEST_TEXT)
+    limit = min(max(MAX_INFLATED * size, _SMALL_TEXT), LARGEST_TEXT)
     try:
-        with finding.open_unpacked(path) as file:
+        with _open_unpacked(path) as file:
             data = file.read(limit + 1)
-    except finding.GZIP_ERRORS:
+    except _GZIP_ERRORS:
         raise UserError("it is a damaged gzip file. Copy or make it again.") from None
     if len(data) > limit:
         raise UserError(f"it unpacks to over {limit:,} bytes. If it is sound, unpack it.")
@@ -225,16 +250,16 @@ def _contents(path: Path) -> bytes:
 
 
 def _read_text(data: bytes, hints: Hints) -> TraceSet:
-    if not any(map(str.isdecimal, hints.columns)) and (plain := wang.read_plain(data)):
+    if not any(map(str.isdecimal, hints.columns)) and (plain := read_plain(data)):
         return plain
     from ftfy import guess_bytes  # clean Wang text need not wait for this import, or pandas'
 
     text = guess_bytes(data)[0].removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if re.match(r"\s*(\[\s*)?\{", text):
         refuse_flow_log(re.findall(r'"([^"]*)"\s*:\s*["\d]', text[:2000]))
-        return siby.read_round(text)
-    if zhuo.looks_like_sequences(text):
-        return zhuo.read_sequences(text)
+        return read_siby(text)
+    if is_zhuo(text):
+        return read_zhuo(text)
     if tor.CELL_EVENT in text:
         return tor.read_circpad(text)
     from traffic_fingerprinting.formats.packet_table import read_packet_table
@@ -244,7 +269,7 @@ def _read_text(data: bytes, hints: Hints) -> TraceSet:
 
 def _with_recorded_unit(traces: TraceSet, path: Path) -> TraceSet:
     """An exported file's traces, with the unit and resolution that its folder records for it."""
-    if not (record := path.with_name(finding.UNITS)).is_file():
+    if not (record := path.with_name(UNITS)).is_file():
         return traces
     status = record.stat()
     entry = _recorded_units(record, status.st_mtime_ns, status.st_size).get(path.name)
@@ -258,3 +283,77 @@ def _recorded_units(record: Path, *version: int) -> dict[str, dict[str, Any]]:
         return {row["file"]: {key: row[key] for key in ("unit", "resolution")} for row in rows}
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{record} beside it is damaged. Export the traces again.") from None
+
+
+def _open_unpacked(path: Path) -> IO[bytes]:
+    """The file opened for reading, through gzip if it is gzipped."""
+    with path.open("rb") as file:
+        is_packed = file.read(2) == _GZIP
+    return cast(IO[bytes], gzip.open(path)) if is_packed else path.open("rb")
+
+
+def _first_bytes(path: Path, size: int = _START) -> bytes:
+    """A file's first bytes after unpacking, or gzip's magic number if that fails."""
+    try:
+        with _open_unpacked(path) as file:
+            return file.read(size)
+    except _GZIP_ERRORS:
+        return _GZIP
+
+
+def is_capture(path: Path) -> bool:
+    """Whether a file is for the capture reader, which also saves what it can of a damaged gzip."""
+    start = _first_bytes(path)
+    return bool(_CAPTURE.match(start) or CAPTURE_SUFFIX.search(path.name)) or start == _GZIP
+
+
+def has_non_trace_name(name: str) -> bool:
+    """Whether a name is that of a note, log, picture, script, model or backup."""
+    return bool(_OTHER_NAMES.fullmatch(name) or _BACKUP_NAMES.fullmatch(name))
+
+
+def refuse_lfs_pointer(path: Path, start: bytes) -> None:
+    """Refuse the stub that Git LFS leaves in place of a large file."""
+    if start.startswith(b"version https://git-lfs."):
+        raise UserError(
+            f"{path} is a Git LFS pointer, which stands in for the real file. "
+            "Fetch that with `git lfs pull`."
+        )
+
+
+def _candidate_files(top: Path, skipped: Skipped) -> list[FoundFile]:
+    """The file `top`, or the files under it that may hold traces. `skipped` counts the rest."""
+    entries = [entry for entry in walk(top, skipped) if entry.path.name not in (ABOUT, UNITS)]
+    crawls = {
+        path.parent.parent for path, _ in entries if naming.CRAWLED.fullmatch(path.parent.name)
+    }
+    kept = []
+    for path, error in entries:
+        if not (error or os.access(path, os.R_OK)):
+            error = "It cannot be read: Permission denied."
+        if error or path == top or not (reason := _reason_to_skip(path, crawls)):
+            kept.append(FoundFile(path, error))
+        else:
+            skipped.add(path, reason)
+    return kept
+
+
+def _reason_to_skip(path: Path, crawls: set[Path]) -> str:
+    if has_non_trace_name(path.name) and not _starts_like_trace(path):
+        return "named as a note, log, picture, script, model or backup"
+    if _WFLIB_DERIVED.fullmatch(path.name) and path.with_name("train.npz").exists():
+        return "derived by WFlib from the traces beside it"
+    folders = (folder.name for folder in path.parents if folder.parent in crawls) if crawls else ()
+    if any(name == "logs" or name.startswith("captcha_") for name in folders):
+        return "among a crawl's logs, or its visits that met a captcha"
+    return ""
+
+
+def _starts_like_trace(path: Path) -> bool:
+    if _BACKUP_NAMES.fullmatch(path.name):
+        return False
+    start = _first_bytes(path, _LOG_START if path.suffix.lower() == ".log" else _START)
+    lines = [line.strip() for line in start[:_START].splitlines() if line.strip()]
+    packets = sum(bool(_PACKET_LINE.fullmatch(line)) for line in lines)
+    is_listing = 2 * packets > len(lines) and path.stem.lower() != "labels"
+    return bool(_CAPTURE.match(start)) or is_listing or tor.CELL_EVENT.encode() in start

@@ -7,11 +7,14 @@ from hypothesis import strategies as st
 from page_loads import page_loads
 
 from forensic_core.errors import NotApplicable, UserError
+from traffic_fingerprinting.defenses.block import BlockPadding
 from traffic_fingerprinting.defenses.dummies import Dummies
 from traffic_fingerprinting.defenses.padding import Padding
+from traffic_fingerprinting.defenses.random_padding import RandomPadding
+from traffic_fingerprinting.traces import Trace, TraceSet
 
 TRACES = page_loads(4, 10)
-CELLS = replace(TRACES, sizes=np.sign(TRACES.sizes), unit="cell")
+CELLS = TRACES.as_cells()
 
 
 @given(st.floats(0, 1), st.integers(0, 9))
@@ -52,6 +55,22 @@ def test_dummies_keep_to_the_recordings_clock(digits, seed):
     seen = Dummies().apply(traces, seed).traces
     assert (seen.times == seen.times.round(digits)).all()
     assert all((np.diff(trace.times) >= 0).all() for trace in seen)
+
+
+def test_blocks_have_a_size_for_each_direction_and_may_stop_at_the_mtu():
+    traces = TraceSet.from_traces([Trace(np.array([1, 128, 129, -1, -469, -1410, -2000]))])
+    padded = BlockPadding().apply(traces).traces.sizes
+    assert padded.tolist() == [128, 128, 256, -468, -936, -1872, -2340]
+    capped = BlockPadding(sent=0, mtu=1448).apply(traces).traces.sizes
+    assert capped.tolist() == [1, 128, 129, -468, -936, -1448, -2000]
+    with pytest.raises(UserError, match="from 0 to"):
+        BlockPadding(sent=-1)
+
+
+def test_random_padding_takes_every_amount_up_to_its_limit():
+    traces = TraceSet.from_traces([Trace(np.tile([10, -20], 200))])
+    padded = RandomPadding(sent=3, received=1).apply(traces).traces.sizes
+    assert set(padded) == {10, 11, 12, 13, -20, -21}
 
 
 def test_refusals():
