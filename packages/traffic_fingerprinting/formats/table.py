@@ -18,6 +18,7 @@ _TOP = 40  # rows that show the separator and the header
 _MAX_CELLS_PER_CHARACTER = 20  # once short rows are padded to the longest
 _VALUE = re.compile(r"[\[( ]*[-+]?[.,]?\d")  # the start of a number, date, address or list
 _DECIMAL_COMMAS = re.compile(r"\d+(,\d+)?( +[-+]?1)? +[-+]?[\d.]+(,\d+)?")  # between spaces
+_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 _HEADER_MARKS = ("#", "#fields")  # as numpy and Zeek write before the names
 
 
@@ -132,8 +133,8 @@ def _numbers_columns(row: list[str]) -> bool:
 
 
 def _is_comment(row: list[str], header: list[str]) -> bool:
-    """Whether a row starts with #, and is not data with a label such as `#news` or `#N/A`."""
-    if not row[0].startswith("#"):
+    """Whether a row starts with #, and is not data that starts with `#news` or `#DIV/0!`."""
+    if not row[0].startswith("#") or _SPREADSHEET_ERROR.fullmatch(row[0]):
         return False
     values = sum(bool(_VALUE.match(cell)) for cell in row[1:])
     if header and role_of(header[0]).kind == "site":

@@ -61,6 +61,7 @@ def test_ways_of_saving_one_trace_agree(read, text):
         ("0\t5\n\n1\tx\n", r"trace.txt, line 3: the size 'x'"),
         ("0\t5\nnan\t-5\n", "line 2: the time"),
         ("#DIV/0!\t5\n1\t-5\n", "line 1: the time"),
+        ("#DIV/0!,s,5\n1,r,5\n", "line 1: the time"),
         ("0.5\t5\n1\t-1.448\n", "line 2: the size"),
         ("0 5\n1 1e12\n", "line 2: the size"),
         ("0 5\n1 -5\n2 5 7\n", "line 3: there are more values"),
