@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from attack_attribution.defaults import MAX_PIXELS
-from telltrace.output import ClusterOption, Format, FormatOption, Row, outliving_pipe, print_rows
+from telltrace.output import (
+    ClusterOption,
+    Format,
+    FormatOption,
+    Row,
+    ignoring_broken_pipe,
+    print_rows,
+)
 
 if TYPE_CHECKING:
     from attack_attribution.scanning.evaluating import Evaluation
@@ -197,7 +204,7 @@ def scan(
                 page.add(finding)
             yield finding.as_row()
 
-    with outliving_pipe(report or check or repair or keep or drop), fanout.cluster(cluster):
+    with ignoring_broken_pipe(report or check or repair or keep or drop), fanout.cluster(cluster):
         print_rows(rows(), format, _scan_columns(format, classifier, repair), _for_table)
         if counts.total() > SCREENFUL:
             said = ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(counts.items()))
@@ -347,7 +354,7 @@ def evaluate(
         encoder=encoder,
     )
     findings = [scan_files(path, classifier=guard, group=False) for path in (clean, attacked)]
-    with outliving_pipe(report), fanout.cluster(cluster):
+    with ignoring_broken_pipe(report), fanout.cluster(cluster):
         result = evaluating.evaluate(*findings)
         for finding in result.unreadable:
             progress.note(f"{finding.origin.path}: {finding.error}")

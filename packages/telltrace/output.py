@@ -44,7 +44,7 @@ OutputFolder = Annotated[
 
 
 @contextmanager
-def outliving_pipe(wanted: object = True) -> Iterator[None]:
+def ignoring_broken_pipe(wanted: object = True) -> Iterator[None]:
     """If `wanted`, ignore a broken pipe, as after `| head`, so that files are still written."""
     if not wanted:
         yield
@@ -78,7 +78,7 @@ class _PipeSafeStream:
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
 
 
-def noting(rows: Iterable[Row]) -> Iterator[Row]:
+def showing_warnings(rows: Iterable[Row]) -> Iterator[Row]:
     """Repeat each row's warning on standard error, where it is seen in any format."""
     from forensic_core import progress
 

@@ -8,8 +8,8 @@ from telltrace import output
 PRINTER = """
 import pathlib, sys, typer
 from forensic_core import progress, terminal
-from telltrace.output import Format, outliving_pipe, print_rows
-with terminal.command(), outliving_pipe():
+from telltrace.output import Format, ignoring_broken_pipe, print_rows
+with terminal.command(), ignoring_broken_pipe():
     print_rows(({"path": "x" * 100} for _ in range(1500)), Format(sys.argv[1]), ["path"])
     progress.note("Nearly done")
     pathlib.Path(sys.argv[2]).touch()

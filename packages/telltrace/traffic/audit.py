@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from forensic_core.text import for_terminal
-from telltrace.output import ClusterOption, outliving_pipe
+from telltrace.output import ClusterOption, ignoring_broken_pipe
 from telltrace.traffic.capture_options import Reader, To, with_reader
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ def audit(
     attackers = [ATTACKS.create(name, seed=seed) for name in attack or []]
     for spec in defense or []:
         variants(spec)  # a mistake in one shows before any file is read
-    with outliving_pipe(report or earlier or fail_above is not None), fanout.cluster(cluster):
+    with ignoring_broken_pipe(report or earlier or fail_above is not None), fanout.cluster(cluster):
         found = auditing.audit(
             datasets.load(data, reader),
             attackers,

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from telltrace.output import Format, FormatOption, Row, noting, outliving_pipe, print_rows
+from telltrace.output import (
+    Format,
+    FormatOption,
+    Row,
+    ignoring_broken_pipe,
+    print_rows,
+    showing_warnings,
+)
 from telltrace.traffic.capture_options import Reader, with_reader
 
 if TYPE_CHECKING:
@@ -145,8 +152,8 @@ def identify(
 
     rows = map(as_row, flatten(map(page.add, files) if report else files))
     columns = CSV_COLUMNS if format is Format.csv else TABLE_COLUMNS
-    with outliving_pipe(report):
-        failures = print_rows(noting(rows), format, columns, _table_row)
+    with ignoring_broken_pipe(report):
+        failures = print_rows(showing_warnings(rows), format, columns, _table_row)
         counts = (f"{verdicts[x]:,} {x}" for x in [*VERDICTS, *["unreadable"] * bool(failures)])
         progress.note(f"Verdicts: {', '.join(counts)}.")
         if report:
@@ -199,7 +206,7 @@ def evaluate(
 
     if report:
         html.check_destination(report, reports.EVALUATION_TITLE, [model, data])
-    with outliving_pipe(report):
+    with ignoring_broken_pipe(report):
         result = evaluate(model, data, fpr=fpr, base_rate=base_rate, reader=reader)
         if format is Format.table:
             for number, rows in enumerate(filter(None, _tables(result))):

@@ -11,7 +11,7 @@ from telltrace.output import (
     FormatOption,
     OutputFolder,
     Row,
-    outliving_pipe,
+    ignoring_broken_pipe,
     print_rows,
 )
 from telltrace.traffic.capture_options import Reader, To, with_reader
@@ -46,7 +46,7 @@ def convert(
         first, *rest = row["traces"]
         return {**row, "traces": f"{first} and {len(rest)} more" if rest else first}
 
-    with fanout.cluster(cluster), outliving_pipe():
+    with fanout.cluster(cluster), ignoring_broken_pipe():
         rows = map(collect_warning, convert(paths, output, reader, to))
         failures = print_rows(rows, format, ["path", "packets", "traces"], summarise)
         file_notes.note()
