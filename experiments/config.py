@@ -37,7 +37,10 @@ def key_of(override: str) -> str:
 
 
 def by_key(overrides: Iterable[str]) -> dict[str, str]:
-    """Each key's last value, as text. `task=NAME` is short for `task.name=NAME`."""
+    """Return each key's last value, as text.
+
+    `task=NAME` and `+exp=module:Class` are short for setting `task.name`.
+    """
     latest = {}
     for override in overrides:
         key, text = key_of(override), override.partition("=")[2]

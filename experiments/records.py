@@ -19,10 +19,10 @@ Status = Literal["finished", "not applicable", "failed", "missing"]
 
 @dataclass(frozen=True)
 class RunRecord:
-    """The result of one cell.
+    """The result of one cell, which is one run of a task with its data, model, defense and seed.
 
     Attributes:
-        key: The cell's key.
+        key: A digest of what decides the result, by which a finished run is found again.
         config: The name and settings of its task, data, model and defense, and its seed.
         status: How it ended.
         reason: Why it has no metrics.

@@ -10,6 +10,7 @@ from experiments.results import Results
 
 
 def _counted(record: RunRecord, metric: str) -> Entry | str:
+    """Return a metric with its sample size, or a blank if the run tested no such image."""
     tested = not record.finished or record.metrics.get(f"{metric}_n")
     return value(record, metric, count=True) if tested else ""
 

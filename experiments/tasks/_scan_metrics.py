@@ -12,6 +12,7 @@ from attack_attribution.scanning import Verdict
 from forensic_core.evaluation import rate
 from forensic_core.evaluation.intervals import Metrics
 
+#: An estimate is close if it is off by at most this share of the true value.
 TOLERANCE = 0.25
 PROBABILITY_BINS = np.array([0.02, 0.1, 0.5, 0.9, 0.98])
 #: The families whose epsilon bounds every value.
@@ -24,7 +25,7 @@ NO_LIMIT = 255
 
 @dataclass(frozen=True)
 class Scanned:
-    """Verdicts and the photos behind them. For attacked images, also the truth."""
+    """Scanned images: each one's verdict, its source photo and, if attacked, the true attack."""
 
     verdicts: np.ndarray
     photos: np.ndarray
@@ -63,9 +64,11 @@ class Scanned:
         return type(self)(*(column[rows] for column in vars(self).values()))
 
     def said(self, name: str) -> np.ndarray:
+        """Return this field of each verdict."""
         return np.array([getattr(verdict, name) for verdict in self.verdicts], dtype=object)
 
     def true(self, name: str) -> np.ndarray:
+        """Return this field of each true attack."""
         return np.array([getattr(truth, name) for truth in self.truths], dtype=object)
 
     def rate(self, name: str, hits: np.ndarray) -> Metrics:
@@ -100,7 +103,10 @@ def attribution(group: str, scanned: Scanned) -> Metrics:
 
 
 def limits(group: str, attacked: Scanned, benign: Scanned) -> Metrics:
-    """How often an attack is caught if it reaches the limit given for its photo unattacked."""
+    """Return the detection rates of attacks below, near and above the scanner's `limit`.
+
+    That is the least epsilon that it claims to catch, as given for the same photo unattacked.
+    """
     given = dict(zip(benign.photos, benign.said("limit").astype(float), strict=True))
     ratios = attacked.strengths / np.array([given.get(x, np.nan) for x in attacked.photos])
     ratios[~np.isin(attacked.true("family"), BOUNDED)] = np.nan

@@ -18,7 +18,7 @@ ATTACKS = {
 
 
 def perturbation(name: str) -> np.ndarray:
-    """(side, side, 3) grey levels that turn the victim from its own answer."""
+    """Return an untargeted attack's change to the named photo: (side, side, 3) grey levels."""
     victim, attack, epsilon = ATTACKS[name]
     model = foolbox.PyTorchModel(victims.load(victim), bounds=(0, 1), device=training.device())
     pixels = torch.tensor(np.array(demo.clean(name)), device=training.device())

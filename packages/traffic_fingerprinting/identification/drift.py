@@ -20,7 +20,7 @@ DRIFTED = (
 )
 
 MIN_LOADS = 10  # in a batch that is tested
-_MAX_PER_SITE = 3  # the weight of all loads with one best candidate
+_MAX_PER_SITE = 3  # loads with the same best site count as at most this many
 _MAX_OVERLAPPED = 0.1  # overlap lowers evidence too, so with more of it drift cannot be seen
 _LOW_QUANTILE = 0.9  # the quantile of unknown visits under which evidence is low
 _EXCESS_RATIO, _DEVIATIONS = 1.5, 3  # times the expected count, plus binomial standard deviations
@@ -28,7 +28,7 @@ _EXCESS_RATIO, _DEVIATIONS = 1.5, 3  # times the expected count, plus binomial s
 # The tunnel check.
 _MIN_SITES = 3  # with fewer, a size that all share may belong to the sites
 _COMMON_SHARE = 0.5  # the share of visits that hold a size of the tunnel's
-_NEIGHBOUR_SIZES = 8  # sizes on each side, from which it must stand out
+_NEIGHBOUR_SIZES = 8  # a tunnel's size must be commoner than this many sizes on each side
 _THRESHOLD_FACTOR = 0.6  # times the first percentile of the training visits' scores
 
 
@@ -59,7 +59,7 @@ class TunnelCheck(Method):
         return np.bincount(rows, self.weights_[sizes], len(traces))
 
     def _distinct_sizes(self, traces: TraceSet) -> tuple[np.ndarray, np.ndarray]:
-        """Return each trace's row and sizes, shifted to start at 0, without full packets."""
+        """Return the trace and the size plus `FULL_PACKET` of each distinct size below full."""
         sizes = traces.binned(self.resolution_).sizes
         small = np.abs(sizes) < FULL_PACKET
         rows = traces.packet_rows[small]

@@ -1,7 +1,8 @@
 """Dividing captures into segments, each of which holds one page load or a few that overlap.
 
-A logistic regression gives the odds that a load starts at each object. Dynamic programming then
-chooses the cuts that maximise those log-odds plus the matcher's scores for the segments.
+An object is one request or one response. A logistic regression gives the odds that a load starts at
+each object. Dynamic programming then chooses the cuts that maximise those log-odds plus the
+matcher's scores for the segments.
 """
 
 import math
@@ -22,7 +23,7 @@ from traffic_fingerprinting.traces import Trace, TraceSet
 MAX_LOADS = 3  # in one segment
 
 _SCORE_WEIGHT = 25.0  # the log-odds that a site with a score of 1 is worth
-_MAX_PARTS = 12  # between candidate cuts, in one segment
+_MAX_PARTS = 12  # the most stretches between candidate cuts that one segment may join
 _SPANS_PER_BATCH, _OBJECTS_PER_BATCH = 5000, 8192
 _CANDIDATE_ODDS = -1.5  # a start with lower log-odds is not tried as a cut
 _SILENCE_ODDS = 1.0  # the least log-odds of a cut after a pause that no training visit held
@@ -87,7 +88,8 @@ class SegmentFinder:
             sum(segmenter.weights_.take(slots, axis=0) for slots in features)
             for features in _start_features(self.objects, every)
         ]
-        #: For each object, the log-odds that a load starts there, and that one starts alone.
+        #: For each object, the log-odds that a load starts there, and that it does so after all
+        #: earlier loads have ended.
         self.start_odds, self.alone_odds = np.vstack(odds).T
 
     def whole(self) -> Segments:
@@ -113,7 +115,11 @@ class SegmentFinder:
         return found if kept.all() else self._segments(firsts[kept], ends[kept])
 
     def locate(self, first: int, end: int, sites: list[int]) -> list[tuple[int, int]]:
-        """Return the first and last packet of each site's load, among objects `first` to `end`."""
+        """Return the first and last packet of each site's load, among objects `first` to `end`.
+
+        A load ends where its site has gained 90 % of its score. It starts at the likeliest object
+        before the halfway point of that score, with a penalty for distance.
+        """
         odds = np.minimum(self.start_odds[first:end], 0)
         odds[0] = max(odds[0], -_SILENCE_ODDS)
         times, tokens = self.objects.times[first:end], self.tokens[first:end]

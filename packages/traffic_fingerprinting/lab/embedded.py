@@ -21,14 +21,14 @@ TWO_TABS = ("shadowsocks", "tls")  # the tunnels through which two tabs were rec
 
 
 def path(tunnel: str, kind: str = "") -> Path:
-    """The file that holds a tunnel's traces. `kind` is a suffix of its name."""
+    """Return the file of a tunnel's single visits or, if `kind` is `-two-tabs`, of its pairs."""
     if tunnel not in TUNNELS:
         raise unknown("tunnel", tunnel, TUNNELS)
     return Path(__file__).parent / "traces" / f"{tunnel}{kind}.npz"
 
 
 def load(tunnel: str) -> TraceSet:
-    """Payload sizes and times, with each page's visits in the order of their recording."""
+    """Return a tunnel's visits as payload sizes and times, each page's in recorded order."""
     return unpack(path(tunnel))
 
 
