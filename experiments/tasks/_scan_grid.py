@@ -1,12 +1,14 @@
 """A scanner's verdicts on the paper's grid, scored as the paper's Tables 5 and 6."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from attack_attribution import scoring
 from attack_attribution.attacks.protocols import PROTOCOLS, VICTIMS, grid
 from attack_attribution.classes import CLEAN, UNKNOWN, AttackClass, class_table
+from attack_attribution.detectors.scanner import distance
 from attack_attribution.scanning import Verdict
 from experiments.tasks._scan_metrics import Scanned
 from forensic_core.evaluation import Metrics, estimation_error, prefixed
@@ -45,16 +47,9 @@ def _answer(verdict: Verdict, classes: list[AttackClass]) -> str:
     if verdict.verdict != "adversarial":
         return CLEAN
     victim, family = verdict.victim or UNKNOWN, verdict.attack or UNKNOWN
-    step = _estimate(verdict, family, "step_size")
-
-    def distance(each: AttackClass) -> float:
-        pairs = ((each.step_size, step), (each.epsilon, verdict.epsilon))
-        return sum(np.log(ours / theirs) ** 2 for theirs, ours in pairs if ours and theirs)
-
     alike = (each for each in classes if each.family == family)
-    return replace(
-        min(alike, key=distance, default=AttackClass(family=family)), victim=victim
-    ).label
+    nearest = min(alike, key=partial(distance, verdict), default=AttackClass(family=family))
+    return replace(nearest, victim=victim).label
 
 
 def _estimate(verdict: Verdict, family: str, parameter: str) -> float:

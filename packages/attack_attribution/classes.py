@@ -17,6 +17,9 @@ UNKNOWN = "unknown"
 UNBOUNDED, PATCH = "unbounded", "patch"
 #: Each parameter's short name in a label. Sizes are in grey levels, 0 to 255.
 PARAMETERS = {"epsilon": "eps", "step_size": "ss", "steps": "ns"}
+#: The assumed shares of benign images that carry no added noise, an attack's shuffled twin, and
+#: noise of another kind, such as grain, dither or a watermark.
+NOISE_SHARES = {"none": 0.92, "twin": 0.03, "other": 0.05}
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,15 @@
 """The recipe of the scanner that comes with Telltrace: its photos, victims and sizes."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
 
 from attack_attribution import training
 from attack_attribution.attacks import sampler
+from attack_attribution.attacks.parametrization import REGIONS
 from attack_attribution.corpus import Corpus, Record, dataset, sampling, worker
 from attack_attribution.detectors.wide import WideAndDeep
 from attack_attribution.images import debian, photos
@@ -49,19 +50,120 @@ CALIBRATION_SHARE = 0.08
 ATTACKED_PHOTOS = 700
 #: Photos that Stable Diffusion's decoder redraws, for the texture of generated images; their side.
 GENERATED, GENERATED_SIDE = 80, 96
-#: Tiles that the trunk learns from, and that the pooling network does.
-TRUNK_TILES, POOLING_TILES = 480_000, 420_000
-#: Further tiles for the pooling network, of plainer images under attacks on the named victims.
-NAMING_TILES = 140_000
-NAMING = replace(dataset.IMAGES, edited=0.15, noisy=0.01, resized=0.03, compressed=0.15)
-#: And further tiles under attacks that leave little fine colour detail, which are slowest to learn.
-STEALTHY_TILES = 190_000
-STEALTHY_REGIONS = {"grey", "coarse", "low_pass", "band_pass", "texture", "warp", "border"}
-STEALTHY = dataset.Mixture(
-    {64: 0.3, 128: 0.6, 256: 0.1}, twins=0.1, noisy_benign=0.1, resized=0.08, compressed=0.3
-)
+#: Tiles that the trunk learns from.
+TRUNK_TILES = 480_000
 #: Trials for the calibration, and the most photos of each source that they are made on.
-TRIALS, CALIBRATION_PHOTOS = 6000, 400
+TRIALS, CALIBRATION_PHOTOS = 14_000, 400
+
+
+@dataclass(frozen=True)
+class Subset:
+    """One part of the pooling network's training set.
+
+    Attributes:
+        tiles: About how many tiles it has.
+        mixture: How its images are made.
+        takes: Whether it draws on an attack, given its record.
+    """
+
+    tiles: int
+    mixture: dataset.Mixture
+    takes: Callable[[Record], bool] = lambda record: True
+
+
+def _is_named(record: Record) -> bool:
+    return record.meaning.victim in NAMED_VICTIMS
+
+
+def _is_hard_to_name(record: Record) -> bool:
+    faint = (record.meaning.epsilon or math.inf) <= 4
+    return (faint and _is_named(record)) or record.meaning.victim == autoencoder.NAME
+
+
+def _is_unconstrained(record: Record) -> bool:
+    return sampler.tags(record.attack or {}) <= {"diverse", "smoothing", "universal", "resized"}
+
+
+def _lacks_fine_colour(record: Record) -> bool:
+    stealthy = {"grey", "coarse", "low_pass", "band_pass", "texture", "warp", "border"}
+    return bool(regions(record) & stealthy)
+
+
+def _resembles_content(record: Record) -> bool:
+    """Whether it covers the image with a warp, or with smooth changes of brightness."""
+    names = regions(record)
+    smooth = "grey" in names and not names.isdisjoint(_SMOOTH)
+    return (smooth or "warp" in names) and names.isdisjoint(REGIONS)
+
+
+_SMOOTH = "coarse", "low_pass", "band_pass", "smoothing"
+#: The first subset covers everything, and each other one adds what is slowest to learn from it.
+SUBSETS = {
+    "all": Subset(420_000, dataset.IMAGES),
+    "named": Subset(
+        140_000,
+        replace(dataset.IMAGES, edited=0.15, noisy=0.01, resized=0.03, compressed=0.15),
+        _is_named,
+    ),
+    "stealthy": Subset(
+        190_000,
+        dataset.Mixture(
+            {64: 0.3, 128: 0.6, 256: 0.1}, twins=0.1, noisy_benign=0.1, resized=0.08, compressed=0.3
+        ),
+        _lacks_fine_colour,
+    ),
+    "compressed": Subset(
+        300_000,
+        dataset.Mixture(
+            {32: 0.1, 64: 0.15, 128: 0.55, 256: 0.2},
+            twins=0.08,
+            noisy_benign=0.1,
+            resized=0.25,
+            compressed=0.75,
+            visibility=0.8,
+        ),
+        _is_unconstrained,
+    ),
+    "faint": Subset(
+        120_000,
+        dataset.Mixture(
+            {64: 0.1, 128: 0.5, 256: 0.4},
+            edited=0.4,
+            noisy=0,
+            twins=0.08,
+            noisy_benign=0.08,
+            resized=0.02,
+            compressed=0.08,
+        ),
+        _is_hard_to_name,
+    ),
+    "smooth": Subset(
+        150_000,
+        dataset.Mixture(
+            {64: 0.1, 128: 0.55, 256: 0.35},
+            edited=0.4,
+            twins=0.03,
+            noisy_benign=0.08,
+            resized=0.05,
+            compressed=0.2,
+            pasted=0,
+            visibility=2,
+        ),
+        _resembles_content,
+    ),
+    "edited": Subset(
+        100_000,
+        dataset.Mixture(
+            {64: 0.5, 128: 0.45, 256: 0.05},
+            edited=1,
+            twins=0.05,
+            noisy_benign=0.05,
+            own_photo=0,
+            resized=0.15,
+            compressed=0.1,
+        ),
+    ),
+}
 
 
 @worker.reusing_memory()
@@ -91,28 +193,19 @@ def build(scale: float = 1, leave_out: Collection[str] = ()) -> Scanner:
     }
     corpus, tried = (_without(each, leave_out, withheld) for each in (learned, tried))
     detector = WideAndDeep(
-        examples=round(scale * POOLING_TILES),
+        examples=round(scale * sum(subset.tiles for subset in SUBSETS.values())),
         trunk_examples=round(scale * TRUNK_TILES),
         victims=[victim for victim in NAMED_VICTIMS if victim not in leave_out],
     )
     train = [source.train for source in sources]
-    named = corpus.where(np.isin(corpus.column("victim"), [*NAMED_VICTIMS]))
-    stealthy = corpus.where(np.array([bool(regions(x) & STEALTHY_REGIONS) for x in corpus.records]))
-    parts = [
-        (corpus, dataset.IMAGES, POOLING_TILES),
-        (named, NAMING, NAMING_TILES),
-        (stealthy, STEALTHY, STEALTHY_TILES),
-    ]
-    images = [
-        shard
-        for part, mixture, count in parts
-        if len(part)  # all of its attacks may be left out
-        for shard in dataset.shards(part, train, mixture, round(scale * count))
-    ]
+    images: list[dataset.Shard] = []
+    for subset in SUBSETS.values():
+        if len(taken := corpus.where(np.array([*map(subset.takes, corpus.records)]))):
+            images += dataset.shards(taken, train, subset.mixture, round(scale * subset.tiles))
     tiles = dataset.tile_shards(corpus, train, detector.trunk_examples)
     detector.fit_shards(corpus.labels, tiles, images)
     validation = [photo for source in sources for photo in source.validation[:CALIBRATION_PHOTOS]]
-    return training.calibrated(detector, tried, validation, math.ceil(scale**0.5 * TRIALS))
+    return training.calibrated(detector, tried, validation, math.ceil(scale * TRIALS))
 
 
 def photo_sets() -> dict[str, Split]:

@@ -27,18 +27,16 @@ def toy_recipe(monkeypatch):
         "OTHER_VICTIMS": {},
         "CALIBRATION_SHARE": 0.25,
         "TRUNK_TILES": 120,
-        "POOLING_TILES": 60,
-        "NAMING_TILES": 20,
-        "NAMING": tiles,
-        "STEALTHY_TILES": 20,
-        "STEALTHY": tiles,
+        "SUBSETS": {
+            name: replace(subset, tiles=20, mixture=tiles)
+            for name, subset in recipe.SUBSETS.items()
+        },
         "TRIALS": 20,
     }
     for name, value in settings.items():
         monkeypatch.setattr(recipe, name, value)
     monkeypatch.setattr(sampling, "STEPS", [2])
     monkeypatch.setattr(debian, "TRAINING", {})
-    monkeypatch.setattr(dataset, "IMAGES", tiles)
     monkeypatch.setattr(trials, "run", partial(trials.run, mixture=tiles))
 
 

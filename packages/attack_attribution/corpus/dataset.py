@@ -42,6 +42,7 @@ class Example:
         compression: Its `Storage.compression`, or NaN where that is not known.
         strength: The attack's epsilon or, where it has none, twice its root mean square.
         is_local: Whether the attack leaves parts of the image untouched.
+        noise: What a benign image carries in the attack's place: a key of `NOISE_SHARES`.
     """
 
     pixels: np.ndarray
@@ -49,6 +50,7 @@ class Example:
     compression: float = np.nan
     strength: float = 0
     is_local: bool = False
+    noise: str = "none"
 
 
 @dataclass(frozen=True)
@@ -149,11 +151,11 @@ class PairDataset(Sequence[list[tuple[Example, Example]]]):
                 # A gradient's opposite is as likely a gradient, and makes it harder to memorize.
                 attack = replace(attack, variables=-attack.variables)
 
-        attacked, benign, choice = attack.apply(plain, place), plain, rng.random()
+        attacked, benign, added, choice = attack.apply(plain, place), plain, "none", rng.random()
         if choice < mixture.twins:
-            benign = attack.shuffled(rng).apply(plain, place)
+            benign, added = attack.shuffled(rng).apply(plain, place), "twin"
         elif choice < mixture.twins + mixture.noisy_benign:
-            benign = edits.add_noise(rng, plain, log_uniform(rng, 0.5, 25))
+            benign, added = edits.add_noise(rng, plain, log_uniform(rng, 0.5, 25)), "other"
         if rng.random() < 0.3:
             attacked, benign = _truncated(rng, attacked), np.floor(benign + 1e-3)
 
@@ -161,10 +163,10 @@ class PairDataset(Sequence[list[tuple[Example, Example]]]):
         strength *= min(1, saving.scale)  # shrinking averages an attack away
         after = np.nan if saving.reduction > 1 else saving.storage.compression
         # Noise or a resize hides an earlier compression, to a degree that is not known.
-        intact = saving.scale == 1 and choice >= mixture.twins + mixture.noisy_benign
+        intact = saving.scale == 1 and added == "none"
         before = compression if intact or compression == 0 else np.nan
         return (
-            Example(saving(benign), compression=float(np.maximum(before, after))),
+            Example(saving(benign), compression=float(np.maximum(before, after)), noise=added),
             Example(saving(attacked), attack.meaning, after, strength, attack.is_local),
         )
 

@@ -39,7 +39,7 @@ class ShippedScanner(Detector):
         scores = np.ones((len(inputs), len(meanings)))
         for row, image in enumerate(progress.track(inputs, "Scanning")):
             verdict = scan(image)
-            _, nearest = min((_distance(verdict, meanings[column]), column) for column in attacks)
+            _, nearest = min((distance(verdict, meanings[column]), column) for column in attacks)
             scores[row, attacks] = odds(verdict) * (_FLOOR + (attacks == nearest))
         return scores / scores.sum(axis=1, keepdims=True)
 
@@ -49,7 +49,8 @@ def odds(verdict: Verdict) -> float:
     return FPR / max(1 if verdict.p_value is None else verdict.p_value, 1e-200)
 
 
-def _distance(verdict: Verdict, meaning: AttackClass) -> tuple[bool, bool, float]:
+def distance(verdict: Verdict, meaning: AttackClass) -> tuple[bool, bool, float]:
+    """Return a key that sorts classes by how far they lie from the attack that a verdict names."""
     pairs = ((getattr(verdict, name), getattr(meaning, name)) for name in SCALES)
     sizes = sum(np.log(said / true) ** 2 for said, true in pairs if said and true)
     return verdict.attack != meaning.family, verdict.victim != meaning.victim, sizes

@@ -1,13 +1,14 @@
 """The scanner's detector: fixed statistics and a fine-tuned trunk, pooled over an image's tiles."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
+from scipy.special import log_softmax, logsumexp
 
-from attack_attribution.classes import AttackClass
+from attack_attribution.classes import CLEAN, NOISE_SHARES, AttackClass
 from attack_attribution.detector import Images, Reading, answers_for, meanings_of, targets
 from attack_attribution.detectors._features import statistics
 from attack_attribution.detectors._networks.pooling import Bags, TilePooling
@@ -17,7 +18,7 @@ from attack_attribution.estimates import shared_between
 from attack_attribution.images.cropping import TILE
 from attack_attribution.images.storage import MOST_COMPRESSION
 from forensic_core import cache, progress
-from forensic_core.estimator import as_labels
+from forensic_core.estimator import State, as_labels
 from forensic_core.fanout import fan_out
 from forensic_core.files import atomic
 
@@ -27,14 +28,19 @@ if TYPE_CHECKING:  # these import torch, which scanning does without
 #: Whether an image is attacked counts so many times as much as each other question, for the trunk
 #: and for the pooling network.
 TRUNK_DETECTION_WEIGHT, DETECTION_WEIGHT = 8, 8
+#: And which noise a benign image carries counts so many times.
+NOISE_WEIGHT = 2
 
 
 @dataclass(kw_only=True)
 class WideAndDeep(TileDetector):
-    """It answers each question apart: attacked, family, victim, each parameter, and compression.
+    """It answers each question apart: attacked, family, victim, parameters, compression and noise.
 
     Fixed statistics (the wide part) see faint lossless attacks and name them. A pretrained trunk
     (the deep part) sees those that were compressed, or that have no fine detail.
+
+    Training shows it far more noisy benign images than it will meet, so that it learns what is
+    adversarial in an attack. `read` corrects the odds for that label shift (Saerens et al., 2002).
 
     Settings:
         examples: About how many tiles the pooling network learns from.
@@ -44,13 +50,17 @@ class WideAndDeep(TileDetector):
         victims: The victims to name; None for all. The others teach it to say `unknown`.
     """
 
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
 
     examples: int = 20_000
     trunk_examples: int = 10_000
     epochs: int = 5
     width: int = 384
     victims: list[str] | None = None
+
+    @classmethod
+    def migrate(cls, version: int, settings: State, learned: State) -> tuple[State, State]:
+        return settings, {"noise_weights_": None} | learned
 
     @property
     def transplants(self) -> bool:
@@ -89,6 +99,7 @@ class WideAndDeep(TileDetector):
         self.answers_ = {
             **answers_for(meanings_of(self.classes_), self.victims),
             "compression": np.arange(MOST_COMPRESSION + 1.0),
+            "noise": [*NOISE_SHARES],
         }
         self.trunk_: Trunk = teacher.trunk_ if teacher else self._fit_trunk(tiles)
         self.network_: TilePooling = self._fit_pooling(images, teacher)
@@ -98,7 +109,10 @@ class WideAndDeep(TileDetector):
         return np.hstack([statistics.describe(tiles), self.trunk_.describe(tiles)])
 
     def read(self, images: Images) -> list[Reading]:
-        return [self.network_.read(hidden) for hidden in self.hidden(images)]
+        readings = [self.network_.read(hidden) for hidden in self.hidden(images)]
+        if self.noise_weights_ is None:
+            return readings
+        return [reweighted(reading, self.noise_weights_) for reading in readings]
 
     def _fit_trunk(self, shards: Sequence["Shard"]) -> Trunk:
         trunk, sizes = Trunk(seed=self.seed), self._head_sizes()
@@ -125,6 +139,13 @@ class WideAndDeep(TileDetector):
         wanted = self._targets(
             meanings_of(stored["labels"]), stored["compressions"], DETECTION_WEIGHT
         )
+        noises = (stored["noises"][:, None] == [*NOISE_SHARES]) & (
+            stored["labels"][:, None] == CLEAN
+        )
+        wanted["noise"] = np.float32(NOISE_WEIGHT) * noises
+        ratios = np.array([*NOISE_SHARES.values()]) / (noises.sum(axis=0) + 1)
+        #: How common each kind of benign image is in use, as a share of how common it was here.
+        self.noise_weights_: np.ndarray | None = np.minimum(1, ratios / ratios[0])
         network = TilePooling(width=self.width, epochs=self.epochs, seed=self.seed)
         bags = Bags(stored["features"], stored["counts"], stored["uniform"])
         if teacher is None:
@@ -147,6 +168,7 @@ class WideAndDeep(TileDetector):
                 ],
                 labels=[example.meaning.label for example in examples],
                 compressions=[example.compression for example in examples],
+                noises=[example.noise for example in examples],
             )
         return _arrays(file)
 
@@ -160,6 +182,13 @@ class WideAndDeep(TileDetector):
         wanted["attacked"] *= detection
         levels = shared_between(self.answers_["compression"], compressions).astype(np.float32)
         return wanted | {"compression": levels}
+
+
+def reweighted(reading: Reading, weights: np.ndarray) -> Reading:
+    """Return the reading as if each kind of benign image had been `weights` times as common."""
+    shift = logsumexp(log_softmax(reading.logits["noise"]), b=weights)
+    attacked = reading.logits["attacked"] + np.array([shift, 0])
+    return replace(reading, logits=reading.logits | {"attacked": attacked})
 
 
 def _arrays(file: Path) -> dict[str, np.ndarray]:

@@ -82,8 +82,8 @@ class Calibration(Method):
 
     Settings:
         naming: Names a caught attack.
-        clean_epsilon, miss_rate: At most this share of the attacks from this epsilon to twice
-            it are called clean.
+        clean_epsilon, miss_rate: At most this share of the attacks of this epsilon or more are
+            called clean.
     """
 
     naming: Naming = field(default_factory=Naming)
@@ -99,11 +99,8 @@ class Calibration(Method):
         priorities = [1 if trial.attacked else 1e4 for trial in trials]
         self.benign_ = _binned([(x.photo, x.benign) for x in trials], 1, priorities)
         attacks = [(trial, trial.attacked) for trial in trials if trial.attacked]
-        # Stronger attacks are easier, and would hide how often those at the bound pass.
-        bound = [
-            (x.photo, seen) for x, seen in attacks if 1 <= x.strength / self.clean_epsilon <= 2
-        ]
-        self.attacked_ = _binned(bound or [(x.photo, seen) for x, seen in attacks], -1)
+        strong = [(x.photo, seen) for x, seen in attacks if x.strength >= self.clean_epsilon]
+        self.attacked_ = _binned(strong or [(x.photo, seen) for x, seen in attacks], -1)
         log_p = np.array([self.log_p_value(seen) for _, seen in attacks])
         self.power_ = PowerModel().fit(trials, log_p)
         benign = np.array([self.log_p_value(trial.benign) for trial in trials])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from attack_attribution.classes import AttackClass
+from attack_attribution.classes import NOISE_SHARES, AttackClass
 from attack_attribution.corpus.dataset import Mixture, PairDataset
 from attack_attribution.corpus.store import Corpus
 from attack_attribution.images.photos import Photo
@@ -21,8 +21,8 @@ MIXTURE = Mixture(
     {32: 0.11, 64: 0.11, 128: 0.08, 224: 0.37, 256: 0.08, 384: 0.15, 512: 0.1, 1024: 0.1},
     edited=0.5,
     noisy=0.02,
-    twins=0.03,
-    noisy_benign=0.05,
+    twins=NOISE_SHARES["twin"],
+    noisy_benign=NOISE_SHARES["other"],
     own_photo=0,
     resized=0.12,
     pasted=0,
@@ -30,7 +30,7 @@ MIXTURE = Mixture(
 )
 #: Photos that are only cropped, resized and compressed, for a calibration on a user's own.
 PLAIN = replace(MIXTURE, edited=0, noisy=0, twins=0, noisy_benign=0)
-_PAIRS_IN_JOB = 50
+_PAIRS_IN_JOB = 100
 
 
 @dataclass(frozen=True)

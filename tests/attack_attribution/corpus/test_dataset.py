@@ -101,6 +101,14 @@ def test_a_plain_pair_differs_by_its_attack_alone(manifest, hosts, seed):
     assert 0 < difference <= attacked.meaning.epsilon + 1.001
 
 
+@pytest.mark.parametrize(
+    ("shares", "noise"), [({}, "none"), ({"twins": 1}, "twin"), ({"noisy_benign": 1}, "other")]
+)
+def test_a_benign_image_says_what_noise_it_carries(manifest, hosts, shares, noise):
+    pairs = PairDataset(manifest, hosts, replace(PLAIN, **shares))[0]
+    assert {benign.noise for benign, _ in pairs} == {noise}
+
+
 def test_a_dataset_repeats_and_its_key_follows_its_contents(manifest, hosts):
     first, again, other = (PairDataset(manifest, hosts, PLAIN, 2, seed) for seed in (0, 0, 1))
     pixels = [np.stack([x.pixels for x in each.examples()]) for each in (first, again, other)]

@@ -4,9 +4,9 @@ import torch
 
 from attack_attribution.classes import AttackClass
 from attack_attribution.conformance import check_detector
-from attack_attribution.detector import answers_for, targets
+from attack_attribution.detector import Reading, answers_for, targets
 from attack_attribution.detectors._networks import modules, muon, pooling, resnet, trunk
-from attack_attribution.detectors.wide import WideAndDeep
+from attack_attribution.detectors.wide import WideAndDeep, reweighted
 from attack_attribution.images.cropping import tile_grid
 from forensic_core.training import seeded
 
@@ -55,6 +55,17 @@ def test_targets_ask_only_what_an_example_can_answer():
     assert wanted["victim"].tolist() == [[0, 0], [0, 1], [1, 0], [0, 1]]
     assert wanted["epsilon"].sum(axis=1).tolist() == [0, 1, 1, 0]
     assert wanted["steps"].sum(axis=1).tolist() == [0, 1, 0, 0]
+
+
+def test_reweighting_gives_the_odds_under_other_shares_of_noise():
+    likelihoods, attack = np.array([0.1, 2, 0.5]), 3
+    in_training, in_use = np.array([0.5, 0.3, 0.2]), np.array([0.9, 0.02, 0.08])
+    logits = {
+        "attacked": np.log([likelihoods @ in_training, attack]),
+        "noise": np.log(likelihoods * in_training),
+    }
+    found = reweighted(Reading(logits, np.zeros((1, 1))), in_use / in_training)
+    assert found.log_odds == pytest.approx(np.log(attack / (likelihoods @ in_use)))
 
 
 def test_a_large_image_is_sampled_from_corner_to_corner():

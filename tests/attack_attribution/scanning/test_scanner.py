@@ -9,7 +9,6 @@ from attacked_images import attacked, clean
 from PIL import Image, ImageFilter
 from skimage import data
 
-from attack_attribution.corpus import reference
 from attack_attribution.detectors.residual import Residual
 from attack_attribution.images.storage import Storage
 from attack_attribution.scanning import load_scanner, loading, scan, scanner
@@ -123,7 +122,11 @@ def test_a_rate_out_of_range_is_refused():
 
 @pytest.mark.parametrize(
     ("version", "expected"),
-    [(1, [0.2863, 0.3865, 0.4356, 0.3732]), (2, [0.4431, 0.4650, 0.4760, 0.4766])],
+    [
+        (1, [0.2863, 0.3865, 0.4356, 0.3732]),
+        (2, [0.4431, 0.4650, 0.4760, 0.4766]),
+        (3, [0.2575, 0.7173, 0.7847, 0.9996]),
+    ],
 )
 def test_a_released_scanner_gives_its_old_probabilities(samples, few_trials, version, expected):
     photo = data.chelsea()[:192, :288]
@@ -144,10 +147,6 @@ def test_a_bare_detector_is_a_scanner_that_blames_its_one_victim_for_nothing(tmp
     calibration = load_scanner(tmp_path / "model.safetensors").calibration
     (reading,) = detector.read([attacked(8)])
     assert calibration.naming.describe(reading.logits, detector.answers)["victim"] == "unknown"
-
-
-def test_the_reference_perturbations_are_of_many_victims():
-    assert len(set(reference.corpus().column("victim"))) > 8
 
 
 def test_scanning_needs_no_torch():

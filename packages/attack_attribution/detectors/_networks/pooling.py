@@ -29,7 +29,8 @@ class Bags:
     """Training images as the features of their tiles.
 
     Attributes:
-        features: (tiles, features), with each image's tiles together.
+        features: (tiles, features), with each image's tiles together, and each benign image
+            next to its attacked copy if it has one.
         counts: (images,) how many tiles each image has.
         uniform: (images,) whether an image's targets hold for each of its tiles too.
     """
@@ -76,7 +77,9 @@ class TilePooling(Perceptron):
 
         def batches(rng: np.random.Generator) -> Iterator[training.Batch]:
             steps = min(STEPS, math.ceil(len(wanted) / SMALLEST_BATCH))
-            for rows in np.array_split(rng.permutation(len(wanted)), steps):
+            # A pair differs only by its attack, so in one batch the photos' gradients cancel.
+            order = np.argsort(rng.random(len(wanted))[np.arange(len(wanted)) // 2], kind="stable")
+            for rows in np.array_split(order, steps):
                 tiles = bags.features[np.concatenate([tiles_of[row] for row in rows])]
                 features = self.standardized(torch.from_numpy(tiles).float().numpy())
                 yield features, bags.counts[rows], wanted[rows], bags.uniform[rows]
