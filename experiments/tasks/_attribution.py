@@ -46,7 +46,7 @@ def views_of(sources: Sequence[Photo], size: int, count: int | None) -> list[Vie
 def attacked_corpus(jobs: Sequence[corpus.Job]) -> Corpus:
     """Return the images of the distinct jobs, without the attacks that changed no pixel."""
     images = corpus.generate(list(dict.fromkeys(jobs)))
-    victims.load.cache_clear()  # they take gigabytes, and training comes next
+    victims.unload()  # they take gigabytes, and training comes next
     if not images.column("linf").any():
         raise UserError("The attacks left the images unchanged. Give them a larger epsilon.")
     return images.without_failures()

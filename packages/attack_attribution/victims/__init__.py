@@ -28,16 +28,29 @@ __all__ = [
     "load",
     "loss_gradient",
     "preprocessing_of",
+    "unload",
 ]
 
 
-@functools.lru_cache(maxsize=4)
 def load(name: str, encoders: bool = False) -> nn.Module:
     """Return a frozen network from (n, 3, height, width) images in [0, 1] to (n, classes) logits.
 
     Images go in at their own size, except where a model of timm's cannot take it. With
     `encoders`, a network that returns embeddings is accepted too.
     """
+    network = _load(name)
+    if getattr(network, "is_encoder", False) and not encoders:
+        raise UserError(f"{name} gives embeddings and no classes. Choose a classifier.")
+    return network
+
+
+def unload() -> None:
+    """Free the networks that `load` keeps in memory."""
+    _load.cache_clear()
+
+
+@functools.lru_cache(maxsize=4)
+def _load(name: str) -> nn.Module:
     if own.is_file(name):
         network = own.load_file(Path(name))
     elif ":" in name:
@@ -49,8 +62,6 @@ def load(name: str, encoders: bool = False) -> nn.Module:
         network = pretrained.normalised(name, network)
     else:
         network = _timm().load(name) if _is_timms(name) else hub.load(name)
-    if getattr(network, "is_encoder", False) and not encoders:
-        raise UserError(f"{name} gives embeddings and no classes. Choose a classifier.")
     for parameter in network.parameters():  # TorchScript has no `requires_grad_`
         parameter.requires_grad = False
     return own.in_evaluation_mode(network).to(training.device())

@@ -27,7 +27,7 @@ def as_batch(pixels):
 @pytest.mark.parametrize("name", [*pretrained.SOURCES, FIXED_SIZE])
 def test_pretrained_victims_name_a_real_photo_of_an_odd_size(name, shark):
     logits = victims.load(name)(as_batch(shark.resize((203, 170))))
-    victims.load.cache_clear()
+    victims.unload()
     assert victims.class_names(name)[logits.argmax()] == "great white shark"
     assert victims.identity(name) == name
 
@@ -50,7 +50,7 @@ def test_a_model_with_3d_convolutions_loads(monkeypatch):
     monkeypatch.setattr(pretrained, "fetch", str)
     monkeypatch.setattr(timm, "create_model", lambda name, **_: create(name))
     assert victims.load("lambda_resnet26t")(torch.rand(1, 3, 128, 128)).shape == (1, 1000)
-    victims.load.cache_clear()
+    victims.unload()
 
 
 def test_a_long_strip_is_cropped_without_being_enlarged_whole():
