@@ -90,6 +90,9 @@ EDITS = {
     **{f"scaled{percent}": f"Resized to {percent} %" for percent in (50, 80, 150)},
     "enlarged": "Enlarged 2 to 4 times",
     "cropped": "Cropped by 31 px, off every grid",
+    "contrast": "Contrast raised 1.6 times",
+    "sharpened": "Sharpened",
+    "normalized": "Saved while still normalized, which clips most values",
     "pasted": "Pasted into an honest image of nine times the area",
 }
 VERDICTS = {"Adversarial": "flagged", "Inconclusive": "inconclusive", "Clean": "cleared"}
@@ -212,7 +215,6 @@ def limits(results: Results) -> Table:
         "Each attack's epsilon is set against the limit that the scanner gives for the same photo, "
         "saved in the same way but not attacked. At the limit, two in three of the whole sampler's "
         "should be caught. The other rows are of the usual attacks. "
-        ""
         "Where no epsilon would be caught that often, an image has no limit and is left out."
     )
     columns = ["Images", "Median limit", *bands]

@@ -125,6 +125,12 @@ def _retouched(name: str, pixels: np.ndarray) -> np.ndarray:
     return np.asarray(_RETOUCHES[name](Image.fromarray(pixels)))
 
 
+def _normalized(pixels: np.ndarray) -> np.ndarray:
+    """What torchvision's `save_image` writes of an image that is still normalized for ImageNet."""
+    mean, deviation = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+    return np.asarray(to_picture((pixels - 255 * mean) / deviation))
+
+
 def _cropped(pixels: np.ndarray) -> np.ndarray:
     return pixels[13:-18, 7:-24]
 
@@ -150,4 +156,7 @@ EDITS: dict[str, Edit] = {
     "webp90": Storage("WEBP", 90),
     **{f"scaled{percent}": partial(scaled, percent / 100) for percent in (50, 80, 150)},
     "cropped": _cropped,
+    "contrast": partial(_retouched, "contrast"),
+    "sharpened": partial(_retouched, "sharpen"),
+    "normalized": _normalized,
 }

@@ -58,7 +58,7 @@ REGIONS = (
 
 @dataclass(kw_only=True)
 class Scan(Task):
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
     fans_out: ClassVar[bool] = True
     headline: ClassVar[tuple[str, ...]] = (
         *("honest_flagged", "lossless_cleared", "attacks_flagged", "novel_flagged"),

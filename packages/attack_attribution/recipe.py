@@ -163,6 +163,19 @@ SUBSETS = {
             compressed=0.1,
         ),
     ),
+    "retouched": Subset(
+        170_000,
+        dataset.Mixture(
+            {64: 0.1, 128: 0.55, 256: 0.35},
+            edited=0.2,
+            twins=0.05,
+            noisy_benign=0.08,
+            resized=0.05,
+            compressed=0.2,
+            visibility=2,
+            retouched=1,
+        ),
+    ),
 }
 
 

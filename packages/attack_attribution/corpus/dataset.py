@@ -69,6 +69,7 @@ class Mixture:
         pasted: Attacks that cover only a part of a larger image.
         visibility: The faintest attack that is drawn, as a multiple of the faintest that outlasts
             the saving.
+        retouched: Pairs that are retouched, or have their levels clipped, after the attack.
     """
 
     sides: Mapping[int, float]
@@ -81,6 +82,12 @@ class Mixture:
     compressed: float = 0.55
     pasted: float = 0.06
     visibility: float = 1
+    retouched: float = field(default=0, repr=False)
+
+    @property
+    def key(self) -> str:
+        """Its fields as text, for seeds and cache keys. `retouched` counts only where it is set."""
+        return f"{self!r} {self.retouched}" if self.retouched else repr(self)
 
 
 @dataclass(frozen=True)
@@ -125,7 +132,7 @@ class PairDataset(Sequence[list[tuple[Example, Example]]]):
         """A digest of all that decides its images."""
         digests = [photo.digest for photo in self.photos]
         return cache.key(
-            VERSION, self.manifest.name, digests, repr(self.mixture), self.pairs, self.seed
+            VERSION, self.manifest.name, digests, self.mixture.key, self.pairs, self.seed
         )
 
     def _pair(
@@ -165,9 +172,12 @@ class PairDataset(Sequence[list[tuple[Example, Example]]]):
         # Noise or a resize hides an earlier compression, to a degree that is not known.
         intact = saving.scale == 1 and added == "none"
         before = compression if intact or compression == 0 else np.nan
+        meaning = attack.meaning
+        if saving.retouched:  # which changes its size
+            meaning = replace(meaning, epsilon=None, step_size=None)
         return (
             Example(saving(benign), compression=float(np.maximum(before, after)), noise=added),
-            Example(saving(attacked), attack.meaning, after, strength, attack.is_local),
+            Example(saving(attacked), meaning, after, strength, attack.is_local),
         )
 
 
@@ -202,7 +212,7 @@ def shards(
         [math.ceil(x / TILE) ** 2 for x in mixture.sides], weights=[*mixture.sides.values()]
     )
     pairs = min(PAIRS, math.ceil(PAIRS * 2 / each))
-    photos = balanced(sources, math.ceil(tiles / each / 2 / pairs), cache.key(repr(mixture), seed))
+    photos = balanced(sources, math.ceil(tiles / each / 2 / pairs), cache.key(mixture.key, seed))
     whole = PairDataset(Corpus.join([corpus]).manifest, photos, mixture, pairs, seed)
     return list(whole.split(SHARD_PHOTOS))
 
@@ -253,6 +263,7 @@ def balanced(sources: Sequence[Sequence[Photo]], count: int, key: str) -> list[P
 class _Saving:
     """What is done to both images of a pair after the attack, in the order of its fields."""
 
+    retouched: bool
     side: int
     scale: float
     grey: bool
@@ -272,7 +283,8 @@ class _Saving:
         grey, moved = rng.random() < 0.18 * mixture.edited, rng.random() < 0.25
         seed = int(rng.integers(2**62))
         storage = Storage.sample(rng) if rng.random() < mixture.compressed else Storage()
-        return cls(side, scale, grey, storage, reduction, moved, seed)
+        retouched = np.random.default_rng([seed, 1]).random() < mixture.retouched
+        return cls(retouched, side, scale, grey, storage, reduction, moved, seed)
 
     def suited_to(self, rng: Generator, attack: Perturbation) -> Self:
         if attack.shrink > 1 and self.scale == 1 and self.side <= 128 and rng.random() < 0.5:
@@ -295,6 +307,9 @@ class _Saving:
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         rng, last = np.random.default_rng(self.seed), self.side + GRID * self.moved
+        if self.retouched:
+            edit = draw(rng, {edits.retouch: 0.6, edits.clip_levels: 0.4})
+            values = edit(rng, values.round().clip(0, 255))
         if self.scale != 1:
             values = edits.resized(rng, values, round(last * self.reduction))
         pixels = self.storage(edits.greyscale(values) if self.grey else values)

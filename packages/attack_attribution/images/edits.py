@@ -200,6 +200,13 @@ def stretch(rng: Generator, values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) * gain + rng.uniform(80, 170)
 
 
+def clip_levels(rng: Generator, values: np.ndarray) -> np.ndarray:
+    """Raise the black point and the gain, as levels do, or saving an image that is normalized."""
+    tint = rng.uniform(-1, 1, 3) * rng.integers(2)
+    black, gain = rng.uniform(0, 140) + 12 * tint, log_uniform(rng, 1.3, 5)
+    return ((values - black) * gain).clip(0, 255).astype(np.float32)
+
+
 def recolour(rng: Generator, values: np.ndarray) -> np.ndarray:
     """Exchange the channels, invert them, or show brightness in false colours."""
     luma, stops = greyscale(values)[..., 0], np.linspace(0, 255, int(rng.integers(2, 6)))

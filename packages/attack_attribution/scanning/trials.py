@@ -27,9 +27,10 @@ MIXTURE = Mixture(
     resized=0.12,
     pasted=0,
     visibility=0,
+    retouched=0.05,
 )
 #: Photos that are only cropped, resized and compressed, for a calibration on a user's own.
-PLAIN = replace(MIXTURE, edited=0, noisy=0, twins=0, noisy_benign=0)
+PLAIN = replace(MIXTURE, edited=0, noisy=0, twins=0, noisy_benign=0, retouched=0)
 _PAIRS_IN_JOB = 100
 
 

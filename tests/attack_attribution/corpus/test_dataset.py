@@ -86,7 +86,7 @@ def test_a_drawn_perturbation_is_as_strong_as_was_asked(manifest):
 
 @given(seed=SEEDS, side=st.sampled_from([32, 48, 128]))
 def test_every_pair_has_its_side_and_its_labels(manifest, hosts, seed, side):
-    mixture = Mixture({side: 1}, noisy=0.3, resized=0.5, pasted=0.3)
+    mixture = Mixture({side: 1}, noisy=0.3, resized=0.5, pasted=0.3, retouched=0.3)
     ((benign, attacked),) = PairDataset(manifest, hosts, mixture, 1, seed)[0]
     assert {(x.pixels.shape, x.pixels.dtype.name) for x in (benign, attacked)} == {
         ((side, side, 3), "uint8")
@@ -107,6 +107,17 @@ def test_a_plain_pair_differs_by_its_attack_alone(manifest, hosts, seed):
 def test_a_benign_image_says_what_noise_it_carries(manifest, hosts, shares, noise):
     pairs = PairDataset(manifest, hosts, replace(PLAIN, **shares))[0]
     assert {benign.noise for benign, _ in pairs} == {noise}
+
+
+def test_retouching_after_the_attack_changes_both_images_and_drops_its_size(manifest, hosts):
+    plain, retouched = (
+        PairDataset(manifest, hosts, replace(PLAIN, retouched=share), 6) for share in (0, 1)
+    )
+    assert plain.key != retouched.key
+    before, after = ([x for pair in each[0] for x in pair] for each in (plain, retouched))
+    assert not any(np.array_equal(x.pixels, y.pixels) for x, y in zip(before, after, strict=True))
+    assert [x.meaning.family for x in before] == [x.meaning.family for x in after]
+    assert {x.meaning.epsilon for x in after} == {None}
 
 
 def test_a_dataset_repeats_and_its_key_follows_its_contents(manifest, hosts):

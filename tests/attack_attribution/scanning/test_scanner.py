@@ -68,6 +68,16 @@ def test_after_jpeg_75_a_stronger_attack_is_caught_and_a_weaker_one_never_cleare
     assert stronger == "adversarial"
 
 
+@pytest.mark.parametrize(("black", "gain"), [(50, 1.6), (115, 4.4)], ids=["contrast", "normalized"])
+def test_an_attack_is_not_cleared_by_clipping_its_levels(black, gain):
+    before, after = (
+        scan(((pixels - float(black)) * gain).clip(0, 255).astype(np.uint8)).verdict
+        for pixels in (clean(), attacked(8))
+    )
+    assert before != "adversarial"
+    assert after != "clean"
+
+
 def test_an_attack_between_the_grey_levels_is_caught():
     signs = np.sign(attacked(2).astype(np.float32) - clean())
     assert scan((clean() + 0.4 * signs).clip(0, 255) / 255).verdict == "adversarial"
