@@ -14,6 +14,7 @@ from attack_attribution import recipe
 from attack_attribution.images import debian, edits, photos
 from attack_attribution.images.photos import Photo, View
 from attack_attribution.images.storage import Storage, compression_of_file, to_picture
+from attack_attribution.victims.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN
 from experiments.tasks._custom_attacks import CLASSIFIER_SIZE
 from forensic_core import catalogue
 
@@ -127,8 +128,7 @@ def _retouched(name: str, pixels: np.ndarray) -> np.ndarray:
 
 def _normalized(pixels: np.ndarray) -> np.ndarray:
     """What torchvision's `save_image` writes of an image that is still normalized for ImageNet."""
-    mean, deviation = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
-    return np.asarray(to_picture((pixels - 255 * mean) / deviation))
+    return np.asarray(to_picture(255 * (pixels / 255 - IMAGENET_MEAN) / IMAGENET_DEVIATION))
 
 
 def _cropped(pixels: np.ndarray) -> np.ndarray:
