@@ -85,10 +85,10 @@ def train(
         shards += dataset.crop_shards(photos.Pixels(own), names, 2 * TILE, examples // 4, seed)
         labels.append(label)
 
-    teacher = shipped_scanner().detector
-    assert isinstance(teacher, WideAndDeep)
-    detector = replace(teacher, examples=examples, victims=list(victims), seed=seed)
-    detector.fit_shards(labels, [], shards, teacher)
+    shipped = shipped_scanner().detector
+    assert isinstance(shipped, WideAndDeep)
+    detector = replace(shipped, examples=examples, victims=list(victims), seed=seed)
+    detector.fit_shards(labels, [], shards, shipped)
     validation = [photo for split in splits for photo in split.validation]
     return calibrated(detector, tried, validation, max(FEWEST_TRIALS, round(TRIALS * examples)))
 

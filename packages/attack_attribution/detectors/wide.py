@@ -25,16 +25,16 @@ from forensic_core.files import atomic
 if TYPE_CHECKING:  # these import torch, which scanning does without
     from attack_attribution.corpus.dataset import Shard
 
-#: Whether an image is attacked counts so many times as much as each other question, for the trunk
-#: and for the pooling network.
+#: The weight of the loss on whether an image is attacked, for the trunk and for the pooling
+#: network. Each other output's weight is 1.
 TRUNK_DETECTION_WEIGHT, DETECTION_WEIGHT = 8, 8
-#: And which noise a benign image carries counts so many times.
+#: The weight of the loss on which kind of noise a benign image carries.
 NOISE_WEIGHT = 2
 
 
 @dataclass(kw_only=True)
 class WideAndDeep(TileDetector):
-    """It answers each question apart: attacked, family, victim, parameters, compression and noise.
+    """A detector with one output for each of: attacked, family, victim, parameters, compression.
 
     Fixed statistics (the wide part) see faint lossless attacks and name them. A pretrained trunk
     (the deep part) sees those that were compressed, or that have no fine detail.
@@ -87,13 +87,13 @@ class WideAndDeep(TileDetector):
         labels: Sequence[str] | np.ndarray,
         tiles: Sequence["Shard"],
         images: Sequence["Shard"],
-        teacher: "WideAndDeep | None" = None,
+        start: "WideAndDeep | None" = None,
     ) -> Self:
         """Fine-tune the trunk on `tiles`, and then train the pooling network on `images`.
 
         Args:
             labels: Those of the attacks in the shards.
-            teacher: A fitted detector. Its trunk is kept, and its pooling network is the start.
+            start: A fitted detector, whose trunk is kept and whose pooling network is fine-tuned.
         """
         self.classes_ = np.unique(labels)
         self.answers_ = {
@@ -101,8 +101,8 @@ class WideAndDeep(TileDetector):
             "compression": np.arange(MOST_COMPRESSION + 1.0),
             "noise": [*NOISE_SHARES],
         }
-        self.trunk_: Trunk = teacher.trunk_ if teacher else self._fit_trunk(tiles)
-        self.network_: TilePooling = self._fit_pooling(images, teacher)
+        self.trunk_: Trunk = start.trunk_ if start else self._fit_trunk(tiles)
+        self.network_: TilePooling = self._fit_pooling(images, start)
         return self
 
     def features(self, tiles: np.ndarray) -> np.ndarray:
@@ -126,7 +126,7 @@ class WideAndDeep(TileDetector):
         wanted = self._targets(meanings, np.array(levels), TRUNK_DETECTION_WEIGHT)
         return [x.pixels for x in examples], np.hstack([*wanted.values()])
 
-    def _fit_pooling(self, shards: Sequence["Shard"], teacher: "WideAndDeep | None") -> TilePooling:
+    def _fit_pooling(self, shards: Sequence["Shard"], start: "WideAndDeep | None") -> TilePooling:
         trunk = cache.key(self.revision(), self.trunk_.layers_)
         files = [cache.cache_dir("features") / f"{cache.key(trunk, x.key)}.npz" for x in shards]
         parts = [cache.read(file, _arrays) for file in files]
@@ -148,10 +148,10 @@ class WideAndDeep(TileDetector):
         self.noise_weights_: np.ndarray | None = np.minimum(1, ratios / ratios[0])
         network = TilePooling(width=self.width, epochs=self.epochs, seed=self.seed)
         bags = Bags(stored["features"], stored["counts"], stored["uniform"])
-        if teacher is None:
+        if start is None:
             return network.fit_bags(bags, wanted)
-        kept = {q: np.array_equal(teacher.answers[q], self.answers[q]) for q in wanted}
-        return network.fit_bags(bags, wanted, teacher.network_, kept)
+        kept = {q: np.array_equal(start.answers[q], self.answers[q]) for q in wanted}
+        return network.fit_bags(bags, wanted, start.network_, kept)
 
     def _describe(self, job: tuple["Shard", Path]) -> dict[str, np.ndarray]:
         shard, file = job
