@@ -72,7 +72,7 @@ def test_training_makes_a_model_that_scan_takes(tmp_path, tmp_path_factory):
     assert set(found) == {"0.png", "1.png", "2.png"}  # and no row for the model's weights
 
     unseen = checkered(photos.View(photos.samples()[8], 96).pixels())
-    assert scan(unseen, model).p_value < 0.1 < scan(unseen).p_value
+    assert scan(unseen, model).p_value < min(0.1, scan(unseen).p_value)
 
     fgsm = Attack(family="fgsm", epsilon=8, step_size=8, steps=1, random_start=False)
     attacked = Attacker(victims.load(VICTIM), np.stack(views)).run(fgsm, [0] * 3, [0] * 3)

@@ -90,7 +90,7 @@ def test_the_shipped_fusion_and_a_scanner_keep_the_rate_for_any_number_of_classe
     responses, pixels = [simulated(rng, classes) for _ in range(800)], rng.random(800)
     fusion = shipped_fusions().for_response(responses[0])
     fused = [p_value(fusion, *image) for image in zip(responses, pixels, strict=True)]
-    assert np.mean(2 * np.minimum(fused, pixels) <= 0.01) <= 0.025
+    assert np.mean(2 * np.minimum(fused, pixels) <= 0.01) <= 0.018
 
 
 def test_a_fitted_fusion_keeps_its_rate_on_new_images_and_clears_few_attacks():

@@ -110,7 +110,7 @@ def test_a_pasted_attack_is_found_where_it_lies():
     [
         (lambda pixels: pixels[:31], "too small"),
         (lambda pixels: np.full_like(pixels, 90), "flat"),
-        (Storage("JPEG", 30), "compressed"),
+        (Storage("JPEG", 50), "compressed"),
     ],
 )
 def test_inconclusive_gives_its_reason(edit, cause):
