@@ -13,8 +13,8 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from attack_attribution import recipe
 from attack_attribution.images import debian, edits, photos
 from attack_attribution.images.photos import Photo, View
+from attack_attribution.images.reading.scales import IMAGENET_DEVIATION, IMAGENET_MEAN
 from attack_attribution.images.storage import Storage, compression_of_file, to_picture
-from attack_attribution.victims.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN
 from experiments.tasks._custom_attacks import CLASSIFIER_SIZE
 from forensic_core import catalogue
 

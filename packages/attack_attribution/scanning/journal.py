@@ -57,22 +57,24 @@ class Journal:
             "clean": model_file.digest(guard.fusions),
         }
         fingerprint = None if saved.fingerprint is None else saved.fingerprint.tolist()
-        header: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
-            "settings": settings,
-            "output": fingerprint,
-        }
-        header["release"] = version("telltrace")
+        header = json.dumps(
+            {
+                "format_version": FORMAT_VERSION,
+                "settings": settings,
+                "output": fingerprint,
+                "release": version("telltrace"),
+            }
+        )
         if not self._path.exists():
             with atomic(self._path) as draft, closing(sqlite3.connect(draft)) as database, database:
                 database.execute("CREATE TABLE scan (header TEXT)")
                 database.execute("CREATE TABLE parts (key TEXT PRIMARY KEY, findings TEXT)")
-                database.execute("INSERT INTO scan VALUES (?)", [json.dumps(header)])
+                database.execute("INSERT INTO scan VALUES (?)", [header])
         try:
             with closing(sqlite3.connect(self._path)) as database, database:
                 (stored,) = database.execute("SELECT header FROM scan").fetchone()
-                self._check(json.loads(stored), json.loads(json.dumps(header)))
-                database.execute("UPDATE scan SET header = ?", [json.dumps(header)])
+                self._check(json.loads(stored), json.loads(header))
+                database.execute("UPDATE scan SET header = ?", [header])
         except sqlite3.Error as error:
             raise UserError(
                 f"{self._path} cannot be read as the progress of a scan ({error}). "

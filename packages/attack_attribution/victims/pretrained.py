@@ -10,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from attack_attribution.images.reading.scales import IMAGENET_DEVIATION, IMAGENET_MEAN
 from attack_attribution.victims.preprocessing import Normalise, Preprocessing
 from forensic_core import cache
 from forensic_core.errors import UserError
@@ -22,7 +23,6 @@ SOURCES = {
     "vit": ("google/vit-base-patch16-224", "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3"),
 }
 TRANSFORMERS = {"vit"}
-IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 # The hub stores VGG's head as convolutions, which differ from torchvision's away from 224 px.
 _VGG_HEAD = {

@@ -14,6 +14,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from attack_attribution.detectors._features.statistics import residual_planes
+from attack_attribution.images.reading.scales import IMAGENET_DEVIATION, IMAGENET_MEAN
 from forensic_core.estimator import Method
 from forensic_core.fanout import fan_out
 
@@ -22,8 +23,8 @@ S = TypeVar("S")
 BATCH = 128
 #: The learning rate is set, and a checkpoint written, after so many shards.
 SHARDS_IN_ROUND = 3
-_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
-_DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
+_MEAN = 255 * np.array(IMAGENET_MEAN, np.float32)
+_DEVIATION = 255 * np.array(IMAGENET_DEVIATION, np.float32)
 
 
 @dataclass(kw_only=True)

@@ -67,7 +67,8 @@ class Scale:
         return levels
 
 
-_IMAGENET_MEAN, _CAFFE_MEAN = (0.485, 0.456, 0.406), np.array([103.939, 116.779, 123.68])
+IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_CAFFE_MEAN = np.array([103.939, 116.779, 123.68])
 _CLIP = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 #: Each known scale, with a penalty for being rare. At infinity, only the pixel grid can show it.
 KNOWN = {
@@ -79,8 +80,8 @@ KNOWN = {
     Scale.between(-128, 127): 0.5,
     Scale.between(-1, 127 / 128): np.inf,
     Scale.between(0, 255 / 256): np.inf,
-    Scale.normalised("imagenet", _IMAGENET_MEAN, (0.229, 0.224, 0.225)): 0.2,
-    Scale.normalised("imagenet-mean", _IMAGENET_MEAN, (1, 1, 1)): 0.6,
+    Scale.normalised("imagenet", IMAGENET_MEAN, IMAGENET_DEVIATION): 0.2,
+    Scale.normalised("imagenet-mean", IMAGENET_MEAN, (1, 1, 1)): 0.6,
     Scale.normalised("clip", *_CLIP): 0.4,
     Scale("keras", -_CAFFE_MEAN, 255 - _CAFFE_MEAN, bgr=True): 0.4,
     Scale("keras-rgb", -_CAFFE_MEAN[::-1], 255 - _CAFFE_MEAN[::-1]): 0.5,
